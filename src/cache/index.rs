@@ -1,0 +1,232 @@
+//! The SQLite index: sizes, use times, counters, remembered file hashes and reports.
+
+use super::store::Entry;
+use anyhow::Result;
+use blake3::Hash;
+use rusqlite::{Connection, ErrorCode, OptionalExtension, Row, TransactionBehavior, params};
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+/// Applied in order; `user_version` says how many an index has had.
+const MIGRATIONS: [&str; 1] = [include_str!("../../schema/001-index.sql")];
+
+/// Counter values by subject and name.
+pub type Counters = BTreeMap<(String, String), u64>;
+
+#[derive(Debug)]
+pub struct NewerSchema;
+
+impl std::error::Error for NewerSchema {}
+
+impl std::fmt::Display for NewerSchema {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.write_str("its index belongs to a newer offlink, so nothing new is stored")
+    }
+}
+
+/// Whether `error` says that the index is damaged, rather than busy, full or read-only.
+pub fn is_damage(error: &anyhow::Error) -> bool {
+    use ErrorCode::*;
+    error.downcast_ref::<rusqlite::Error>().is_some_and(|error| {
+        !matches!(
+            error.sqlite_error_code(),
+            Some(
+                DatabaseBusy
+                    | DatabaseLocked
+                    | DiskFull
+                    | ReadOnly
+                    | CannotOpen
+                    | PermissionDenied
+                    | SystemIoFailure
+                    | OutOfMemory
+            )
+        )
+    })
+}
+
+pub struct Index {
+    db: Connection,
+}
+
+/// A remembered content hash; see [`super::hashes`].
+pub struct FileHash {
+    pub file: [u8; 16],
+    pub hash: [u8; 32],
+    pub seal: [u8; 32],
+}
+
+fn millis(time: SystemTime) -> i64 {
+    time.duration_since(UNIX_EPOCH).map_or(0, |since| since.as_millis() as i64)
+}
+
+fn time(millis: i64) -> SystemTime {
+    UNIX_EPOCH + Duration::from_millis(millis.max(0).unsigned_abs())
+}
+
+fn unsigned(row: &Row, column: usize) -> rusqlite::Result<u64> {
+    Ok(row.get::<_, i64>(column)?.max(0).unsigned_abs())
+}
+
+impl Index {
+    pub fn open(path: &Path) -> Result<Index> {
+        let db = Connection::open(path)?;
+        db.busy_timeout(Duration::from_secs(10))?;
+        // A write-ahead log costs a short-lived process more than it saves, and nothing here is
+        // worth an fsync: an index that a power cut damages is rebuilt.
+        db.execute_batch("PRAGMA synchronous = OFF; PRAGMA journal_mode = PERSIST")?;
+        let index = Index { db };
+        if index.version()? != MIGRATIONS.len() {
+            index.write(Index::migrate)?;
+        }
+        Ok(index)
+    }
+
+    fn version(&self) -> Result<usize> {
+        let version: i32 = self.db.pragma_query_value(None, "user_version", |row| row.get(0))?;
+        Ok(version as usize)
+    }
+
+    fn migrate(&self) -> Result<()> {
+        for migration in MIGRATIONS.get(self.version()?..).ok_or(NewerSchema)? {
+            self.db.execute_batch(migration)?;
+        }
+        Ok(self.db.pragma_update(None, "user_version", MIGRATIONS.len() as i32)?)
+    }
+
+    fn transaction<T>(
+        &self,
+        behavior: TransactionBehavior,
+        body: impl FnOnce(&Index) -> Result<T>,
+    ) -> Result<T> {
+        let transaction = rusqlite::Transaction::new_unchecked(&self.db, behavior)?;
+        let result = body(self)?;
+        transaction.commit()?;
+        Ok(result)
+    }
+
+    /// Runs `body` under one read lock.
+    pub fn read<T>(&self, body: impl FnOnce(&Index) -> Result<T>) -> Result<T> {
+        self.transaction(TransactionBehavior::Deferred, body)
+    }
+
+    /// Runs `body` as one transaction. Keep it short: other links wait for it.
+    pub fn write<T>(&self, body: impl FnOnce(&Index) -> Result<T>) -> Result<T> {
+        self.transaction(TransactionBehavior::Immediate, body)
+    }
+
+    pub fn is_intact(&self) -> Result<bool> {
+        let verdict: String = self.db.query_row("PRAGMA integrity_check(1)", [], |r| r.get(0))?;
+        let sums: bool = self.db.query_row(
+            "SELECT (SELECT total(size) FROM entries) = (SELECT total(size) FROM totals)",
+            [],
+            |row| row.get(0),
+        )?;
+        Ok(verdict == "ok" && sums)
+    }
+
+    pub fn record(&self, entry: &Entry) -> Result<()> {
+        let mut upsert = self.db.prepare_cached(
+            "INSERT INTO entries VALUES (?1, ?2, ?3, ?4)
+             ON CONFLICT (key) DO UPDATE SET size = ?3, last_used = max(last_used, ?4)",
+        )?;
+        let (size, used) = (entry.size as i64, millis(entry.last_used));
+        upsert.execute(params![entry.key.as_bytes(), entry.stage, size, used])?;
+        Ok(())
+    }
+
+    pub fn forget(&self, key: &Hash) -> Result<()> {
+        self.db.prepare_cached("DELETE FROM entries WHERE key = ?")?.execute([key.as_bytes()])?;
+        Ok(())
+    }
+
+    /// The least recently used entries, oldest first.
+    pub fn oldest(&self, limit: u32) -> Result<Vec<Entry>> {
+        let mut select = self.db.prepare("SELECT * FROM entries ORDER BY last_used LIMIT ?")?;
+        let rows = select.query_map([limit], |row| {
+            Ok(Entry {
+                key: Hash::from_bytes(row.get(0)?),
+                stage: row.get(1)?,
+                size: unsigned(row, 2)?,
+                last_used: time(row.get(3)?),
+            })
+        })?;
+        Ok(rows.collect::<Result<_, _>>()?)
+    }
+
+    /// The number of entries and their size, by stage.
+    pub fn totals(&self) -> Result<BTreeMap<String, (u64, u64)>> {
+        let mut select = self.db.prepare("SELECT * FROM totals")?;
+        let rows = select.query_map([], |r| Ok((r.get(0)?, (unsigned(r, 1)?, unsigned(r, 2)?))))?;
+        Ok(rows.collect::<Result<_, _>>()?)
+    }
+
+    pub fn add_counters(&self, counters: &Counters) -> Result<()> {
+        let mut upsert = self.db.prepare(
+            "INSERT INTO counters VALUES (?1, ?2, ?3)
+             ON CONFLICT (subject, name) DO UPDATE SET value = value + ?3",
+        )?;
+        for ((subject, name), value) in counters {
+            upsert.execute(params![subject, name, *value as i64])?;
+        }
+        Ok(())
+    }
+
+    pub fn counters(&self) -> Result<Counters> {
+        let mut select = self.db.prepare("SELECT * FROM counters")?;
+        let rows = select.query_map([], |r| Ok(((r.get(0)?, r.get(1)?), unsigned(r, 2)?)))?;
+        Ok(rows.collect::<Result<_, _>>()?)
+    }
+
+    pub fn zero_counters(&self) -> Result<()> {
+        Ok(self.db.execute_batch("DELETE FROM counters")?)
+    }
+
+    pub fn file_hash(&self, file: [u8; 16]) -> Result<Option<FileHash>> {
+        let mut select =
+            self.db.prepare_cached("SELECT hash, seal FROM file_hashes WHERE file = ?")?;
+        let read = |row: &Row| Ok(FileHash { file, hash: row.get(0)?, seal: row.get(1)? });
+        Ok(select.query_row([file], read).optional()?)
+    }
+
+    pub fn remember_file_hash(&self, known: &FileHash) -> Result<()> {
+        self.db
+            .prepare_cached("INSERT OR REPLACE INTO file_hashes VALUES (?, ?, ?, ?)")?
+            .execute(params![known.file, known.hash, known.seal, millis(SystemTime::now())])?;
+        Ok(())
+    }
+
+    pub fn save_report(&self, name: &[u8], report: &str) -> Result<()> {
+        let row = params![name, report, millis(SystemTime::now())];
+        self.db.execute("INSERT OR REPLACE INTO reports VALUES (?, ?, ?)", row)?;
+        Ok(())
+    }
+
+    /// The report saved under `name`, or the latest of all.
+    pub fn report(&self, name: Option<&[u8]>) -> Result<Option<String>> {
+        let read = |row: &Row| row.get(0);
+        let found = match name {
+            Some(name) => {
+                self.db.query_row("SELECT report FROM reports WHERE name = ?", [name], read)
+            }
+            None => self.db.query_row("SELECT report FROM reports ORDER BY rowid DESC", [], read),
+        };
+        Ok(found.optional()?)
+    }
+
+    /// Drops the file hashes and reports written before `cutoff`.
+    pub fn forget_notes(&self, cutoff: SystemTime) -> Result<()> {
+        self.db.execute("DELETE FROM file_hashes WHERE written <= ?", [millis(cutoff)])?;
+        self.db.execute("DELETE FROM reports WHERE written <= ?", [millis(cutoff)])?;
+        Ok(())
+    }
+
+    pub fn last_scan(&self) -> Result<SystemTime> {
+        Ok(time(self.db.query_row("SELECT last_scan FROM upkeep", [], |row| row.get(0))?))
+    }
+
+    pub fn mark_scanned(&self) -> Result<()> {
+        self.db.execute("UPDATE upkeep SET last_scan = ?", [millis(SystemTime::now())])?;
+        Ok(())
+    }
+}

@@ -1,0 +1,46 @@
+//! Where things may be kept: which filesystems can be trusted, and a directory on this node.
+
+use rustix::fs::StatFs;
+use std::fs::DirBuilder;
+use std::io;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::path::{Path, PathBuf};
+
+/// Filesystems whose locks and timestamps are known to work. NFS, Lustre, GPFS, FUSE and whatever
+/// else is not listed get the careful treatment.
+const LOCAL_FILESYSTEMS: [u32; 8] = [
+    0xef53,      // ext2, ext3, ext4
+    0x5846_5342, // XFS
+    0x9123_683e, // Btrfs
+    0x2fc1_2fc1, // ZFS
+    0xf2f5_2010, // F2FS
+    0xca45_1a4e, // bcachefs
+    0x0102_1994, // tmpfs
+    0x794c_7630, // overlayfs
+];
+
+pub fn is_local(filesystem: rustix::io::Result<StatFs>) -> bool {
+    filesystem.is_ok_and(|filesystem| LOCAL_FILESYSTEMS.contains(&(filesystem.f_type as u32)))
+}
+
+pub fn create_private(dir: &Path) -> io::Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(dir)
+}
+
+/// A directory on a local filesystem that only this user can write to.
+pub fn node_dir() -> io::Result<PathBuf> {
+    let user = rustix::process::geteuid().as_raw();
+    let temp = std::env::temp_dir();
+    let parent = [&temp, Path::new("/tmp"), Path::new("/dev/shm")]
+        .into_iter()
+        .find(|dir| is_local(rustix::fs::statfs(*dir)))
+        .ok_or_else(|| io::Error::other("no temporary directory is on a local filesystem"))?;
+    let dir = parent.join(format!("offlink-{user}"));
+    create_private(&dir)?;
+    // The name is predictable, so someone else may have made it first.
+    let found = dir.symlink_metadata()?;
+    if !found.is_dir() || found.uid() != user || found.mode() & 0o022 != 0 {
+        return Err(io::Error::other(format!("{} is not private to this user", dir.display())));
+    }
+    Ok(dir)
+}

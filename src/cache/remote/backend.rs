@@ -1,0 +1,112 @@
+//! Turns the remote settings into an `object_store` client.
+
+use anyhow::{Context, Result, bail, ensure};
+use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey};
+use object_store::client::{HttpClient, HttpConnector};
+use object_store::http::HttpBuilder;
+use object_store::local::LocalFileSystem;
+use object_store::prefix::PrefixStore;
+use object_store::{BackoffConfig, ClientOptions, ObjectStore, RetryConfig};
+use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderValue};
+use std::sync::Arc;
+use std::time::Duration;
+use url::Url;
+
+#[derive(Clone)]
+pub struct RemoteSettings {
+    pub url: Url,
+    pub read_only: bool,
+    pub token: Option<String>,
+    /// Whether S3 credentials may come from the cloud's metadata service.
+    pub instance_credentials: bool,
+}
+
+impl RemoteSettings {
+    /// Errors never repeat `text`, which may hold a password.
+    pub fn parse_url(text: &str) -> Result<Url> {
+        let url = Url::parse(text).context("expected a URL such as file:///shared/offlink")?;
+        ensure!(
+            url.username().is_empty() && url.password().is_none() && url.query().is_none(),
+            "the URL may hold no credentials or query; use OFFLINK_REMOTE_TOKEN or AWS_*"
+        );
+        match url.scheme() {
+            "file" if url.to_file_path().is_err() => bail!("a directory is written file:///path"),
+            "file" | "http" | "https" | "s3" => Ok(url),
+            _ => bail!("the URL must begin with file://, http://, https:// or s3://"),
+        }
+    }
+
+    /// Servers may quote our credentials in their error messages.
+    pub(super) fn redact(&self, message: String) -> String {
+        let aws = ["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"];
+        let secrets =
+            aws.iter().filter_map(|name| std::env::var(name).ok()).chain(self.token.clone());
+        secrets.filter(|s| !s.is_empty()).fold(message, |text, secret| text.replace(&secret, "***"))
+    }
+
+    pub(super) fn connect(&self) -> Result<Arc<dyn ObjectStore>> {
+        let retry = RetryConfig {
+            backoff: BackoffConfig {
+                init_backoff: Duration::from_millis(50),
+                ..Default::default()
+            },
+            max_retries: 1,
+            retry_timeout: Duration::from_secs(1),
+        };
+        Ok(match self.url.scheme() {
+            "file" => {
+                let dir = self.url.to_file_path().ok().context("not a directory's URL")?;
+                if !self.read_only {
+                    std::fs::create_dir_all(&dir)?;
+                }
+                Arc::new(LocalFileSystem::new_with_prefix(dir)?)
+            }
+            "s3" => {
+                let s3 = AmazonS3Builder::from_env();
+                let has = |key| s3.get_config_value(&key).is_some();
+                // Given neither, the library would go to the metadata service by itself.
+                let has_credentials = has(AmazonS3ConfigKey::AccessKeyId)
+                    || has(AmazonS3ConfigKey::WebIdentityTokenFile)
+                        && has(AmazonS3ConfigKey::RoleArn);
+                let bucket = s3
+                    .with_skip_signature(!has_credentials && !self.instance_credentials)
+                    .with_bucket_name(self.url.host_str().context("the URL names no bucket")?)
+                    .with_retry(retry)
+                    .with_http_connector(Connector { headers: HeaderMap::new() })
+                    .build()?;
+                let prefix = object_store::path::Path::from_url_path(self.url.path())?;
+                Arc::new(PrefixStore::new(bucket, prefix))
+            }
+            _ => {
+                let mut headers = HeaderMap::new();
+                if let Some(token) = &self.token {
+                    let mut bearer = HeaderValue::try_from(format!("Bearer {token}"))?;
+                    bearer.set_sensitive(true);
+                    headers.insert(AUTHORIZATION, bearer);
+                }
+                let http = HttpBuilder::new().with_url(self.url.as_str()).with_retry(retry);
+                Arc::new(http.with_http_connector(Connector { headers }).build()?)
+            }
+        })
+    }
+}
+
+/// A client that follows no redirect, so that it talks only to the host that the user named.
+#[derive(Debug)]
+struct Connector {
+    headers: HeaderMap,
+}
+
+impl HttpConnector for Connector {
+    fn connect(&self, _: &ClientOptions) -> object_store::Result<HttpClient> {
+        #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but builds in seconds")]
+        let _ = rustls::crypto::ring::default_provider().install_default();
+        reqwest::Client::builder()
+            .default_headers(self.headers.clone())
+            .redirect(reqwest::redirect::Policy::none())
+            .timeout(Duration::from_secs(300))
+            .build()
+            .map(HttpClient::new)
+            .map_err(|error| object_store::Error::Generic { store: "HTTP", source: error.into() })
+    }
+}

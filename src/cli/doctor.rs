@@ -1,0 +1,137 @@
+//! `offlink doctor`.
+
+use super::{launcher, print};
+use crate::cache::{Cache, Watch, place};
+use crate::llvm::worker::Setup;
+use crate::llvm::{Job, Pools};
+use crate::settings::Settings;
+use crate::toolchain::{self, Profile, Toolchain, caller, find_cuda_tool, find_program};
+use crate::ui;
+use anyhow::{Context, Result, ensure};
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+#[derive(Default)]
+struct Checks {
+    rows: Vec<Vec<String>>,
+    has_failed: bool,
+}
+
+impl Checks {
+    /// Something that every link needs.
+    fn required(&mut self, what: &str, found: Result<String>) {
+        self.has_failed |= found.is_err();
+        self.add(what, found.map_err(|error| ("FAILED", format!("{error:#}"))));
+    }
+
+    fn optional(&mut self, what: &str, needed_for: &str, found: Option<PathBuf>) {
+        self.add(
+            what,
+            found
+                .map(|path| path.display().to_string())
+                .ok_or(("missing", format!("needed for {needed_for}"))),
+        );
+    }
+
+    fn add(&mut self, what: &str, found: Result<String, (&str, String)>) {
+        let (verdict, text) = found.map_or_else(|failure| failure, |text| ("ok", text));
+        self.rows.push(vec![verdict.to_owned(), what.to_owned(), text]);
+    }
+}
+
+pub fn run(driver: Option<OsString>, settings: &Settings) -> Result<ExitCode> {
+    let cache = Cache::open(&settings.cache);
+    let watch = Watch::new(&cache);
+    let mut checks = Checks::default();
+    let clang =
+        caller::chosen_or_newest(driver.as_ref().map(AsRef::as_ref).or(settings.clang.as_deref()));
+    match clang.and_then(|clang| Toolchain::at(&clang, &watch)) {
+        Ok(toolchain) => check_toolchain(&mut checks, &toolchain, &watch),
+        Err(error) => checks.required("clang", Err(error)),
+    }
+    checks.required("shim", launcher::shim().map(|dir| dir.display().to_string()));
+    let file = Settings::file().map(|file| {
+        format!("{}{}", file.display(), if file.exists() { "" } else { " (not there; optional)" })
+    });
+    checks.required(
+        "settings",
+        Ok(file.unwrap_or_default()
+            + if settings.disable { "; OFFLINK_DISABLE sends every link to stock" } else { "" }),
+    );
+    checks.required("cache", check_cache(&cache, settings));
+    if let Some(remote) = cache.remote() {
+        checks.required("remote", remote.probe().map(|()| remote.settings().url.to_string()));
+    }
+    if settings.slurm_jobs.is_some() {
+        checks.required(
+            "srun",
+            find_program("srun".as_ref(), &[], &watch)
+                .map(|path| path.display().to_string())
+                .context("not on PATH"),
+        );
+    }
+    print(ui::table(&checks.rows, 3))?;
+    Ok(if checks.has_failed { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+}
+
+fn check_toolchain(checks: &mut Checks, toolchain: &Toolchain, watch: &Watch) {
+    let treatment = match Profile::of(toolchain.major) {
+        None => "not a version that offlink knows: links go to stock, uncached",
+        Some(profile) if profile.is_original || toolchain.lib_llvm.is_none() => {
+            "images are cached whole"
+        }
+        Some(_) => "images are split and cached by unit",
+    };
+    checks.required(
+        "clang",
+        Ok(format!("{} (LLVM {}; {treatment})", toolchain.clang.display(), toolchain.major)),
+    );
+    match &toolchain.lib_llvm {
+        Some(library) => {
+            let setup = Setup { library: library.into(), options: Vec::new() };
+            let loaded = Pools::default().run(&setup, &Job::Disassemble("".into()));
+            checks.required("libLLVM", loaded.map(|_| library.display().to_string()));
+        }
+        None => checks.optional("libLLVM", "splitting; this clang is linked statically", None),
+    }
+    checks.optional(
+        "stock wrapper",
+        "links that offlink does not handle",
+        toolchain::stock_wrapper(&toolchain.clang),
+    );
+    let llvm_tools = [
+        ("ld.lld", "AMD GPUs"),
+        ("llvm-objcopy", "-r and LLVM 14 objects"),
+        ("clang-offload-bundler", "compressed HIP bundles"),
+    ];
+    for (name, needed_for) in llvm_tools {
+        checks.optional(name, needed_for, toolchain.find(name, watch).ok());
+    }
+    for (name, needed_for) in
+        [("ptxas", "NVIDIA GPUs"), ("nvlink", "NVIDIA GPUs"), ("fatbinary", "CUDA")]
+    {
+        checks.optional(
+            name,
+            &format!("{needed_for}, unless links pass --cuda-path"),
+            find_cuda_tool(name, None, watch).ok(),
+        );
+    }
+}
+
+fn check_cache(cache: &Cache, settings: &Settings) -> Result<String> {
+    let size = ui::size(cache.stats()?.size_bytes);
+    let dir = cache.dir().display();
+    ensure!(
+        rustix::fs::access(cache.dir(), rustix::fs::Access::WRITE_OK).is_ok(),
+        "{dir} is not writable"
+    );
+    let mut text = format!("{dir} ({size} of {})", ui::size(settings.cache.max_size));
+    if !place::is_local(rustix::fs::statfs(cache.dir())) {
+        text += &format!(
+            "; not a local filesystem, so this node's index is {}",
+            cache.index_path().display()
+        );
+    }
+    Ok(text)
+}

@@ -1,0 +1,172 @@
+//! The commands that people type.
+
+mod cache;
+mod doctor;
+mod explain;
+mod inspect;
+mod launcher;
+
+use crate::settings::Settings;
+use crate::toolchain::WRAPPER;
+use crate::{link, llvm, ui};
+use anyhow::Result;
+use clap::{CommandFactory, Parser, Subcommand};
+use std::ffi::OsString;
+use std::io::Write;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+/// A caching, incremental linker for OpenMP, CUDA and HIP offload programs.
+///
+/// Put offlink before a clang command, and it takes the place of clang-linker-wrapper:
+///
+///     offlink clang++ -fopenmp --offload-arch=gfx90a *.o -o app
+#[derive(Parser)]
+#[command(name = "offlink", version, verbatim_doc_comment, arg_required_else_help = true)]
+#[command(override_usage = "offlink <DRIVER> [ARGS]...\n       offlink <COMMAND>", after_long_help = SETTINGS_HELP)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+const SETTINGS_HELP: &str = "\
+Settings (each is also a key, in small letters and without OFFLINK_, in ~/.config/offlink/config.toml):
+  OFFLINK_DIR              the cache directory (~/.cache/offlink)
+  OFFLINK_MAX_SIZE         its size limit (5G)
+  OFFLINK_JOBS             the most jobs at once (the number of cores)
+  OFFLINK_SPLIT=off        optimise each image as a whole, as stock does
+  OFFLINK_VERIFY=1         recompute cached results, and compare
+  OFFLINK_DISABLE=1        run stock
+  OFFLINK_CLANG            the driver, for `offlink link`
+  OFFLINK_REMOTE           a file://, http(s):// or s3:// cache to share
+  OFFLINK_REMOTE_READONLY  never upload to it
+  OFFLINK_REMOTE_TOKEN     its bearer token
+  OFFLINK_SLURM=on         run missed units through srun";
+
+#[derive(Subcommand)]
+enum Command {
+    /// Print a directory to pass to clang's -B, to make it link with offlink
+    Shim,
+    /// Link, given the arguments of clang-linker-wrapper
+    Link {
+        #[arg(required = true, allow_hyphen_values = true)]
+        wrapper_args: Vec<OsString>,
+    },
+    /// Show, trim, check or empty the cache
+    #[command(subcommand)]
+    Cache(cache::Command),
+    /// Show what the last link reused, what it redid and why
+    Explain {
+        /// The file that the link wrote [default: that of the latest link]
+        output: Option<PathBuf>,
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// List the device images in an object, archive, bitcode file or program
+    Inspect {
+        file: PathBuf,
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+        /// Write each image into this directory
+        #[arg(long, value_name = "DIR")]
+        extract: Option<PathBuf>,
+    },
+    /// Check the toolchain, the settings and the cache
+    Doctor {
+        /// The clang to check [default: OFFLINK_CLANG, or the newest on PATH]
+        driver: Option<OsString>,
+    },
+    /// Print a completion script for a shell
+    Completions { shell: clap_complete::Shell },
+    /// Print the manual page
+    Man,
+    #[command(hide = true)]
+    Worker,
+    #[command(hide = true)]
+    SlurmTask { dir: PathBuf, count: usize },
+    #[command(external_subcommand)]
+    Launch(Vec<OsString>),
+}
+
+pub fn main() -> ExitCode {
+    match run(std::env::args_os().collect()) {
+        Ok(code) => code,
+        Err(error)
+            if error
+                .downcast_ref::<std::io::Error>()
+                .is_some_and(|e| e.kind() == std::io::ErrorKind::BrokenPipe) =>
+        {
+            ExitCode::FAILURE
+        }
+        Err(error) => {
+            ui::error(&format!("{error:#}"));
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run(mut args: Vec<OsString>) -> Result<ExitCode> {
+    // The wrapper's arguments bypass clap, which would take a `--` among them for its own.
+    let is_wrapper =
+        args.first().is_some_and(|name| name.as_encoded_bytes().ends_with(WRAPPER.as_bytes()));
+    let is_link = args.get(1).is_some_and(|command| command == "link");
+    let wrapper_args = args.get(1 + usize::from(!is_wrapper)..).filter(|_| is_wrapper || is_link);
+    let command = match wrapper_args {
+        Some([only]) if only == "--version" || only == "-version" => {
+            Cli::parse_from(["offlink", "--version"]).command
+        }
+        Some([only]) if only == "--help" || only == "-h" => {
+            Cli::parse_from(["offlink", "link", "--help"]).command
+        }
+        Some(rest @ [_, ..]) => {
+            Command::Link { wrapper_args: args.split_off(args.len() - rest.len()) }
+        }
+        _ => Cli::parse_from(args).command,
+    };
+    match command {
+        Command::Launch(command) => launcher::launch(&command)?,
+        Command::Shim => print([launcher::shim()?.as_os_str().as_encoded_bytes(), b"\n"].concat())?,
+        Command::Link { wrapper_args } => {
+            let jobserver = crate::ffi::inherited_jobserver();
+            link::link(wrapper_args, &Settings::load()?, jobserver)?;
+        }
+        Command::Cache(command) => return cache::run(command, &Settings::load()?),
+        Command::Explain { output, json } => {
+            explain::run(output.as_deref(), json, &Settings::load()?)?
+        }
+        Command::Inspect { file, json, extract } => {
+            inspect::run(&file, json, extract.as_deref(), &Settings::load()?)?
+        }
+        Command::Doctor { driver } => return doctor::run(driver, &Settings::load()?),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "offlink", &mut script);
+            print(script)?;
+        }
+        Command::Man => clap_mangen::Man::new(Cli::command()).render(&mut std::io::stdout())?,
+        Command::Worker => llvm::worker::serve()?,
+        Command::SlurmTask { dir, count } => link::serve_slurm_task(&dir, count)?,
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+/// Unlike `print!`, does not panic when the reader has gone.
+fn print(text: impl AsRef<[u8]>) -> Result<()> {
+    Ok(std::io::stdout().write_all(text.as_ref())?)
+}
+
+fn print_json(value: &impl serde::Serialize) -> Result<()> {
+    print(serde_json::to_string_pretty(value)? + "\n")
+}
+
+/// The given stages in the order in which they run, with any that never ran filled in.
+fn in_stage_order(
+    stats: &mut crate::cache::Stats,
+) -> Vec<(&'static str, crate::cache::StageStats)> {
+    link::STAGES
+        .iter()
+        .map(|name| (*name, stats.stages.entry((*name).to_owned()).or_default().clone()))
+        .collect()
+}

@@ -1,0 +1,77 @@
+//! Running other programs: one at a time, many within limits, and cleaning up after them.
+
+pub mod interrupt;
+mod jobs;
+mod scratch;
+
+pub use jobs::{Jobs, in_parallel};
+pub use scratch::Scratch;
+
+use anyhow::{Context, Result, anyhow};
+use bstr::{BString, ByteSlice};
+use serde::{Deserialize, Serialize};
+use std::ffi::{OsStr, OsString};
+use std::io::Read;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::path::Path;
+use std::process::{Command, ExitStatus, Stdio};
+
+/// What a tool printed.
+#[derive(Debug, Default, Clone, Serialize, Deserialize)]
+pub struct Printed {
+    pub stdout: BString,
+    pub stderr: BString,
+}
+
+impl Printed {
+    pub fn all(self) -> BString {
+        [self.stdout.as_slice(), &self.stderr].concat().into()
+    }
+}
+
+/// This very program, even if its file has been replaced since it started.
+pub fn own_command(args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Command {
+    let mut command = Command::new("/proc/self/exe");
+    command.arg0("offlink").args(args);
+    command
+}
+
+/// `prefix` and `value` as one argument.
+pub fn joined(prefix: &str, value: impl AsRef<OsStr>) -> OsString {
+    [prefix.as_ref(), value.as_ref()].into_iter().collect()
+}
+
+/// The command as stock's `--wrapper-verbose` prints it.
+pub fn describe(command: &Command) -> String {
+    let args = command.get_args().map(|arg| format!(" {}", arg.display())).collect::<String>();
+    format!(" \"{}\"{args}\n", command.get_program().display())
+}
+
+pub fn describe_exit(status: ExitStatus) -> String {
+    status.signal().map_or("failed".to_owned(), |signal| format!("was killed by signal {signal}"))
+}
+
+/// Runs a tool to its end. If it fails, the error holds all that it printed.
+pub fn run(command: &mut Command) -> Result<Printed> {
+    let program = Path::new(command.get_program()).to_owned();
+    command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    let mut child =
+        interrupt::spawn(command).with_context(|| format!("cannot run {}", program.display()))?;
+    let (stdout, stderr) = (child.process.stdout.take(), child.process.stderr.take());
+    let printed = std::thread::scope(|scope| {
+        let stdout = scope.spawn(|| drain(stdout));
+        Printed { stderr: drain(stderr), stdout: stdout.join().unwrap_or_default() }
+    });
+    let status = child.wait()?;
+    if status.success() {
+        return Ok(printed);
+    }
+    let name = program.file_name().unwrap_or_default().display();
+    Err(anyhow!("'{name}' {}\n{}", describe_exit(status), printed.all().to_str_lossy()))
+}
+
+fn drain(pipe: Option<impl Read>) -> BString {
+    let mut bytes = Vec::new();
+    let _ = pipe.map(|mut pipe| pipe.read_to_end(&mut bytes));
+    bytes.into()
+}

@@ -1,0 +1,60 @@
+//! Directories for the files that tools read and write.
+
+use super::interrupt::{self, Temporary};
+use anyhow::{Context, Result};
+use bstr::{BString, ByteSlice};
+use std::fs;
+use std::path::{Path, PathBuf};
+
+/// Stands for a scratch directory in anything that is kept or shown.
+const PLACEHOLDER: &str = "<offlink>";
+
+/// The directory's name is random, but the names in it are fixed: some linkers write their inputs'
+/// base names into the output.
+pub struct Scratch {
+    dir: PathBuf,
+    _removal: Option<Temporary>,
+}
+
+impl Scratch {
+    pub fn temporary_in(parent: &Path) -> Result<Scratch> {
+        let _until_listed = interrupt::postpone();
+        let dir = tempfile::Builder::new()
+            .prefix("offlink-")
+            .permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700))
+            .tempdir_in(parent)
+            .with_context(|| format!("cannot make a directory in {}", parent.display()))?
+            .keep();
+        Ok(Scratch { _removal: Some(Temporary::new(&dir)), dir })
+    }
+
+    /// A directory that stays after the link, for `--save-temps`.
+    pub fn kept(dir: &Path) -> Result<Scratch> {
+        fs::create_dir_all(dir).with_context(|| format!("cannot make {}", dir.display()))?;
+        Ok(Scratch { dir: std::path::absolute(dir)?, _removal: None })
+    }
+
+    pub fn dir(&self) -> &Path {
+        &self.dir
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.dir.join(name)
+    }
+
+    pub fn write(&self, name: &str, bytes: &[u8]) -> Result<PathBuf> {
+        let _before_any_removal = interrupt::postpone();
+        let path = self.path(name);
+        fs::write(&path, bytes).with_context(|| format!("cannot write {}", path.display()))?;
+        Ok(path)
+    }
+
+    pub fn read(&self, name: &str) -> Result<BString> {
+        Ok(fs::read(self.path(name)).with_context(|| format!("no {name} was written"))?.into())
+    }
+
+    /// Takes the random part out of a tool's messages.
+    pub fn anonymise(&self, text: &[u8]) -> BString {
+        text.replace(self.dir.as_os_str().as_encoded_bytes(), PLACEHOLDER).into()
+    }
+}

@@ -1,0 +1,96 @@
+//! Offload entries: the table of kernels and variables that a host object registers.
+
+use super::Fields;
+use super::target::OffloadKind;
+use anyhow::{Context, Result};
+use bstr::BString;
+use object::{Object, ObjectSection, ObjectSymbol, ReadRef, RelocationTarget};
+use serde::{Deserialize, Serialize};
+
+/// CUDA and HIP mark with this a variable that another file defines.
+const EXTERN_FLAG: u32 = 8;
+/// OpenMP passes `requires` clauses as an entry, which names nothing on the device.
+const REQUIRES_FLAG: u32 = 16;
+
+/// The shape and place of entries, which a program and its runtime must agree on.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Layout {
+    /// Up to LLVM 19: 32 bytes, in a section for each offload kind.
+    Short,
+    /// LLVM 20: 56 bytes, in a section for each offload kind.
+    Long,
+    /// From LLVM 21: 56 bytes, in one section.
+    Unified,
+}
+
+impl Layout {
+    pub fn section(self, kind: OffloadKind) -> &'static str {
+        match (self, kind) {
+            (Layout::Unified, _) => "llvm_offload_entries",
+            (_, OffloadKind::Cuda) => "cuda_offloading_entries",
+            (_, OffloadKind::Hip) => "hip_offloading_entries",
+            _ => "omp_offloading_entries",
+        }
+    }
+
+    pub fn versions(self) -> &'static str {
+        ["LLVM 19 or earlier", "LLVM 20", "LLVM 21 or later"][self as usize]
+    }
+}
+
+/// The kind that an entry section's name implies: `None` within for the unified section.
+pub fn section_kind(name: &str) -> Option<OffloadKind> {
+    use OffloadKind::*;
+    if name == Layout::Unified.section(None) {
+        return Some(None);
+    }
+    [OpenMp, Cuda, Hip].into_iter().find(|kind| Layout::Short.section(*kind) == name)
+}
+
+#[derive(Debug, Default, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Entries {
+    pub layouts: Vec<Layout>,
+    pub names: Vec<(OffloadKind, BString)>,
+}
+
+impl Entries {
+    /// Adds one entry. `kind_field` is the kind that a long entry holds.
+    pub fn add(&mut self, section: OffloadKind, kind_field: Option<u16>, flags: u32, name: &[u8]) {
+        let layout = match (section, kind_field) {
+            (OffloadKind::None, _) => Layout::Unified,
+            (_, Some(_)) => Layout::Long,
+            (_, None) => Layout::Short,
+        };
+        if !self.layouts.contains(&layout) {
+            self.layouts.push(layout);
+        }
+        let kind = kind_field.and_then(OffloadKind::from_code).unwrap_or(section);
+        let not_ours = if kind == OffloadKind::OpenMp { REQUIRES_FLAG } else { EXTERN_FLAG };
+        if flags & not_ours == 0 && !name.is_empty() {
+            self.names.push((kind, name.into()));
+        }
+    }
+
+    pub fn read<'data, R: ReadRef<'data>>(file: &object::File<'data, R>) -> Result<Entries> {
+        let mut entries = Entries::default();
+        for section in file.sections() {
+            let Some(kind) = section.name().ok().and_then(section_kind) else { continue };
+            let table = section.data()?;
+            // A long entry has a version where a short one has a pointer, zero until it is linked.
+            let is_long = table.u16(8).is_ok_and(|version| version != 0);
+            let (size, name_at, flags_at) = if is_long { (56, 24, 12) } else { (32, 8, 24) };
+            for (offset, relocation) in section.relocations().filter(|(at, _)| at % size == name_at)
+            {
+                let RelocationTarget::Symbol(symbol) = relocation.target() else { continue };
+                let symbol = file.symbol_by_index(symbol)?;
+                let strings = symbol.section_index().context("an offload entry has no name")?;
+                let strings = file.section_by_index(strings)?.data()?;
+                let name =
+                    strings.c_string(symbol.address().wrapping_add_signed(relocation.addend()))?;
+                let entry = table.range(offset - name_at, size)?;
+                entries.add(kind, is_long.then_some(entry.u16(10)?), entry.u32(flags_at)?, name);
+            }
+        }
+        Ok(entries)
+    }
+}

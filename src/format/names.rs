@@ -1,0 +1,50 @@
+//! What clang puts into device symbol names, besides the names that users wrote.
+
+use bstr::ByteSlice;
+
+/// Followed by `<device>_<inode>_<function>_l<line>`, the first two being those of the source file.
+pub const OPENMP_PREFIX: &[u8] = b"__omp_offloading_";
+/// Each is followed by a hash of the compile command, to tell one file's statics from another's.
+const UNIT_ID_MARKS: [&str; 5] =
+    ["__intern__", "__static__", ".intern.", ".static.", "__hip_cuid_"];
+
+/// The enclosing function and the line of an OpenMP kernel.
+fn openmp_region(name: &[u8]) -> Option<(&[u8], &[u8])> {
+    let place = name.strip_prefix(OPENMP_PREFIX)?.splitn_str(3, "_").nth(2)?;
+    let is_line = |at: &usize| place.get(at + 2).is_some_and(u8::is_ascii_digit);
+    let at = place.rfind_iter("_l").find(is_line)?;
+    Some((&place[..at], &place[at + 2..]))
+}
+
+fn before_unit_id(name: &[u8]) -> Option<&[u8]> {
+    UNIT_ID_MARKS.iter().find_map(|mark| Some(&name[..name.find(mark)?]))
+}
+
+/// Whether the name changes when its file is moved, saved anew or shifted by a line.
+pub fn is_volatile(name: &[u8]) -> bool {
+    name.contains_str(OPENMP_PREFIX)
+        || before_unit_id(name).is_some()
+        || name.ends_with(b"_decl_tgt_ref_ptr")
+}
+
+/// The part of a name that is not volatile. Several kernels of one function share it.
+pub fn stable_part(name: &[u8]) -> &[u8] {
+    openmp_region(name)
+        .map(|(function, _)| function)
+        .or_else(|| before_unit_id(name))
+        .unwrap_or(name)
+}
+
+pub fn demangle(name: &[u8]) -> String {
+    let symbol = name.starts_with(b"_Z").then(|| cpp_demangle::Symbol::new(name).ok()).flatten();
+    symbol.and_then(|symbol| symbol.demangle().ok()).unwrap_or_else(|| name.to_str_lossy().into())
+}
+
+/// A symbol as its author would know it: `solve(int) at line 40`.
+pub fn for_people(name: &[u8]) -> String {
+    let readable = demangle(stable_part(name));
+    match openmp_region(name) {
+        Some((_, line)) => format!("{readable} at line {}", line.as_bstr()),
+        None => readable,
+    }
+}

@@ -1,0 +1,109 @@
+//! The linker's view of a device module: its global symbols, whether it is bitcode or ELF.
+
+use super::{Elf, FileType, bitcode};
+use anyhow::{Result, bail};
+use bstr::BString;
+use object::read::elf::Sym;
+use object::{Object, ObjectSymbol, elf};
+use serde::{Deserialize, Serialize};
+
+/// In LLVM's numbering.
+#[derive(Debug, Default, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Visibility {
+    #[default]
+    Default,
+    Hidden,
+    Protected,
+}
+
+#[derive(Debug, Default, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Symbol {
+    pub name: BString,
+    pub visibility: Visibility,
+    pub defined: bool,
+    /// An ELF object's own symbol. It resolves nothing, yet LTO keeps a definition of that name.
+    pub local: bool,
+    pub weak: bool,
+    pub common: bool,
+    /// Must survive optimisation: `llvm.used`, a run-time library call, a `__start_` section.
+    pub pinned: bool,
+    /// An inline function or the like, of which every user has a copy.
+    pub omittable: bool,
+    /// Its address means nothing.
+    pub unnamed_addr: bool,
+}
+
+impl Symbol {
+    pub fn is_strong_definition(&self) -> bool {
+        self.defined && !self.local && !self.weak && !self.common
+    }
+
+    /// Whether a definition must be there for the world outside the image.
+    pub fn is_visible(&self) -> bool {
+        self.visibility != Visibility::Hidden && !self.omittable
+    }
+}
+
+/// `None` for bitcode that was written without a symbol table.
+pub fn read(module: &[u8]) -> Result<Option<Vec<Symbol>>> {
+    match FileType::of(module) {
+        FileType::Bitcode => bitcode::symbols(module),
+        FileType::Object | FileType::Linked => read_elf(module).map(Some),
+        _ => bail!("device code is neither ELF nor bitcode"),
+    }
+}
+
+pub fn read_elf(module: &[u8]) -> Result<Vec<Symbol>> {
+    let file = Elf::parse(module)?;
+    let table = if file.symbol_table().is_some() { file.symbols() } else { file.dynamic_symbols() };
+    let mut symbols = Vec::new();
+    for symbol in table {
+        symbols.push(Symbol {
+            name: symbol.name_bytes()?.into(),
+            visibility: match symbol.elf_symbol().st_visibility() {
+                elf::STV_DEFAULT => Visibility::Default,
+                elf::STV_PROTECTED => Visibility::Protected,
+                _ => Visibility::Hidden,
+            },
+            defined: !symbol.is_undefined(),
+            local: symbol.is_local(),
+            weak: symbol.is_weak(),
+            common: symbol.is_common(),
+            ..Symbol::default()
+        });
+    }
+    Ok(symbols)
+}
+
+/// Every name that a linked image defines for its runtime to look up.
+pub fn loadable_names(image: &[u8]) -> Result<Vec<&[u8]>> {
+    let file = Elf::parse(image)?;
+    // The CUDA driver reads the whole symbol table; the others are dynamic loaders.
+    let is_cubin = file.elf_header().e_machine.get(file.endian()) == elf::EM_CUDA;
+    let table = if is_cubin { file.symbols() } else { file.dynamic_symbols() };
+    Ok(table.filter(|s| !s.is_undefined()).map(|s| s.name_bytes()).collect::<Result<_, _>>()?)
+}
+
+/// The kernels of a device object or image.
+pub fn elf_kernels(image: &[u8]) -> Result<Vec<BString>> {
+    const CUDA_ENTRY: u8 = 0x10;
+    let file = Elf::parse(image)?;
+    let machine = file.elf_header().e_machine.get(file.endian());
+    let mut kernels = Vec::new();
+    for symbol in file.symbols().chain(file.dynamic_symbols()).filter(|s| !s.is_undefined()) {
+        let name = symbol.name_bytes()?;
+        let is_function = symbol.elf_symbol().st_type() == elf::STT_FUNC;
+        let kernel = match machine {
+            elf::EM_AMDGPU => name.strip_suffix(b".kd"),
+            elf::EM_CUDA => (symbol.elf_symbol().st_other().0 & CUDA_ENTRY != 0).then_some(name),
+            _ => {
+                (is_function && !symbol.is_local() && name.starts_with(super::names::OPENMP_PREFIX))
+                    .then_some(name)
+            }
+        };
+        kernels.extend(kernel.map(BString::from));
+    }
+    kernels.sort();
+    kernels.dedup();
+    Ok(kernels)
+}

@@ -1,0 +1,25 @@
+//! offlink: a caching, incremental linker for GPU offload programs.
+//!
+//! The product is the `offlink` command; this library exists for it and its tests, and promises no
+//! stable interface. Start at [`link`], or at `docs/architecture.md`.
+
+pub mod args;
+pub mod cache;
+pub mod cli;
+pub mod exec;
+#[allow(unsafe_code)]
+pub mod ffi;
+pub mod format;
+pub mod link;
+pub mod llvm;
+pub mod settings;
+pub mod split;
+pub mod toolchain;
+pub mod ui;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+/// Locks without caring for poison: a panic in another thread ends the process anyway.
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

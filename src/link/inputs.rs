@@ -1,0 +1,180 @@
+//! Finds the files of a link as the linker will: through `-l`, `-L`, sysroots and scripts.
+
+use crate::args::linker::{Arg, LinkerLine, Role};
+use crate::cache::Watch;
+use crate::exec::joined;
+use crate::format::FileType;
+use crate::format::script::{self, Command};
+use anyhow::{Context, Result, bail, ensure};
+use std::ffi::{OsStr, OsString};
+use std::io::Read;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+const MAX_SCRIPT_DEPTH: usize = 16;
+const MAX_SCRIPTS: usize = 10_000;
+/// A larger file of no known type is not taken for a script.
+const MAX_SCRIPT_SIZE: u64 = 16 << 20;
+
+/// A file that may hold device code.
+#[derive(Debug, Clone)]
+pub struct InputFile {
+    pub path: PathBuf,
+    /// Whether the linker takes its objects only if it needs them.
+    pub is_lazy: bool,
+    /// The argument that names it, unless a script does.
+    pub arg: Option<usize>,
+}
+
+#[derive(Default)]
+pub struct Inputs {
+    pub files: Vec<InputFile>,
+    /// Every directory in which a library or a script's file may be sought.
+    pub search_dirs: Vec<PathBuf>,
+    /// The linker may know of more places, so these are no error here.
+    pub missing_libraries: Vec<OsString>,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Mode {
+    is_static: bool,
+    whole_archive: bool,
+    in_lib: bool,
+}
+
+struct Finder<'a> {
+    line: &'a LinkerLine,
+    watch: &'a Watch<'a>,
+    found: Inputs,
+    mode: Mode,
+    scripts_read: usize,
+}
+
+pub fn file_type(path: &Path) -> Result<FileType> {
+    let mut head = Vec::new();
+    let file = std::fs::File::open(path)
+        .and_then(|file| file.take(FileType::HEAD as u64).read_to_end(&mut head));
+    file.with_context(|| format!("cannot read {}", path.display()))?;
+    Ok(FileType::of(&head))
+}
+
+/// `default_dirs` are searched after the `-L` directories.
+pub fn find(line: &LinkerLine, default_dirs: &[PathBuf], watch: &Watch) -> Result<Inputs> {
+    let mut finder =
+        Finder { line, watch, found: Inputs::default(), mode: Mode::default(), scripts_read: 0 };
+    let given = line.all(Role::SearchDir).map(|dir| line.rooted(&dir.value));
+    finder.found.search_dirs =
+        given.chain(default_dirs.iter().map(|dir| line.rooted(dir.as_os_str()))).collect();
+    finder.mode.is_static = line.is_relocatable();
+    let mut saved_modes = Vec::new();
+    for (number, arg) in line.args.iter().enumerate() {
+        match arg.role {
+            Role::Static(on) => finder.mode.is_static = on,
+            Role::WholeArchive(on) => finder.mode.whole_archive = on,
+            Role::Lazy(on) => finder.mode.in_lib = on,
+            Role::PushState => saved_modes.push(finder.mode),
+            Role::PopState => finder.mode = saved_modes.pop().unwrap_or(finder.mode),
+            Role::Library => finder.library(&arg.value, Some(number), 0)?,
+            Role::Script => finder.named(&arg.value, None, 0)?,
+            Role::Input | Role::MaybeInput => finder.argument(arg, number)?,
+            // Hashed now, so that a change during the link shows.
+            Role::ReadsFile => drop(watch.hash(arg.path())),
+            _ => {}
+        }
+    }
+    Ok(finder.found)
+}
+
+impl Finder<'_> {
+    fn argument(&mut self, arg: &Arg, number: usize) -> Result<()> {
+        let path = self.line.rooted(&arg.value);
+        if self.watch.is_file(&path) {
+            // The value of an unknown option is often an old output, such as a map file.
+            if arg.role == Role::Input || file_type(&path)? != FileType::Other {
+                self.file(path, Some(number), 0)?;
+            }
+        } else if let (Role::Input, Err(error)) = (arg.role, path.metadata()) {
+            bail!("cannot open {}: {error}", path.display());
+        }
+        Ok(())
+    }
+
+    fn search(&self, names: &[OsString]) -> Option<PathBuf> {
+        let dirs = self.found.search_dirs.iter();
+        dirs.flat_map(|dir| names.iter().map(|name| dir.join(name)))
+            .find(|path| self.watch.is_file(path))
+    }
+
+    fn library(&mut self, name: &OsStr, arg: Option<usize>, depth: usize) -> Result<()> {
+        let with =
+            |extension| [joined("lib", name), OsString::from(extension)].into_iter().collect();
+        let names = match name.as_bytes().strip_prefix(b":") {
+            Some(exact) => vec![OsStr::from_bytes(exact).to_owned()],
+            None if self.mode.is_static => vec![with(".a")],
+            None => vec![with(".so"), with(".a")],
+        };
+        let Some(path) = self.search(&names) else {
+            self.found.missing_libraries.push(name.to_owned());
+            return Ok(());
+        };
+        self.file(path, arg, depth)
+    }
+
+    /// A file that a script, or `-T`, names.
+    fn named(&mut self, name: &OsStr, script: Option<&Path>, depth: usize) -> Result<()> {
+        let path = self.line.rooted(name);
+        let root = self.line.last(Role::Sysroot).and_then(|root| root.canonicalize().ok());
+        let is_in_sysroot = |script: &&Path| {
+            root.as_ref()
+                .is_some_and(|root| script.canonicalize().is_ok_and(|real| real.starts_with(root)))
+        };
+        let near = match script {
+            Some(script) if Path::new(name).is_absolute() && is_in_sysroot(&script) => {
+                self.line.under_sysroot(&path)
+            }
+            Some(script) => script.with_file_name(&path),
+            None => path.clone(),
+        };
+        let found = [near, path].into_iter().find(|path| self.watch.is_file(path));
+        found
+            .or_else(|| self.search(&[name.to_owned()]))
+            .map_or(Ok(()), |path| self.file(path, None, depth))
+    }
+
+    fn file(&mut self, path: PathBuf, arg: Option<usize>, depth: usize) -> Result<()> {
+        let is_lazy = match file_type(&path)? {
+            FileType::Linked => return Ok(()),
+            FileType::Other => return self.script(&path, depth + 1),
+            FileType::Archive => !self.mode.whole_archive,
+            _ => self.mode.in_lib && !self.mode.whole_archive,
+        };
+        self.found.files.push(InputFile { path, is_lazy, arg });
+        Ok(())
+    }
+
+    fn script(&mut self, path: &Path, depth: usize) -> Result<()> {
+        self.scripts_read += 1;
+        let is_within_limits = depth <= MAX_SCRIPT_DEPTH && self.scripts_read <= MAX_SCRIPTS;
+        ensure!(
+            is_within_limits,
+            "{}: linker scripts are nested more than {MAX_SCRIPT_DEPTH} deep, or number over {MAX_SCRIPTS}",
+            path.display()
+        );
+        if path.metadata()?.len() > MAX_SCRIPT_SIZE {
+            return Ok(());
+        }
+        self.watch.hash(path)?;
+        for command in script::parse(&std::fs::read(path)?) {
+            match command {
+                Command::SearchDir(dir) => self.found.search_dirs.push(self.line.rooted(&dir)),
+                Command::Input(name) if name.as_bytes().starts_with(b"-l") => {
+                    self.library(OsStr::from_bytes(&name.as_bytes()[2..]), None, depth)?;
+                }
+                Command::Input(name) | Command::Include(name) => {
+                    self.named(&name, Some(path), depth)?
+                }
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,233 @@
+//! Lists the device code in one file, reading no more of it than that takes.
+
+use crate::format::container::{self, Label};
+use crate::format::entries::Entries;
+use crate::format::target::{OffloadKind, Target};
+use crate::format::{FileType, bitcode, host_object};
+use crate::llvm::{HostBitcode, Job, Output};
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use blake3::Hash;
+use bstr::BString;
+use object::read::archive::ArchiveFile;
+use object::read::{ReadCache, ReadRef};
+use serde::{Deserialize, Serialize};
+use std::ffi::OsStr;
+use std::fs::File;
+use std::ops::Range;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+const MAX_ARCHIVE_DEPTH: usize = 8;
+
+/// Runs a job in an LLVM worker.
+pub type RunLlvm<'a> = &'a (dyn Fn(&Job) -> Result<Output> + Sync);
+
+#[derive(Debug, Default, Clone, Serialize, Deserialize)]
+pub struct Scan {
+    /// The objects that have device code: the file itself, or members of it.
+    pub objects: Vec<ScannedObject>,
+    /// The names of a thin archive's members, which are files in their own right.
+    pub thin_members: Vec<BString>,
+}
+
+#[derive(Debug, Default, Clone, Serialize, Deserialize)]
+pub struct ScannedObject {
+    pub member: Option<BString>,
+    /// Where the object lies in the file.
+    pub range: Range<u64>,
+    pub modules: Vec<ScannedModule>,
+    pub entries: Entries,
+    pub has_legacy_sections: bool,
+    pub is_merged: bool,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct ScannedModule {
+    pub label: Label,
+    pub hash: Hash,
+    pub is_bitcode: bool,
+    pub size: u64,
+    /// Its offset in the file, unless it is encoded within host bitcode.
+    pub offset: Option<u64>,
+}
+
+pub struct Scanner<'a> {
+    pub run_llvm: RunLlvm<'a>,
+    /// The file is itself device code for this target, as the device linker's libraries are.
+    pub device_code_for: Option<&'a Target>,
+    /// Also list the images that an earlier link finished.
+    pub finished: bool,
+}
+
+/// `file` or `file(member)`.
+pub fn origin(path: &Path, member: Option<&BString>) -> String {
+    member.map_or(path.display().to_string(), |member| format!("{}({member})", path.display()))
+}
+
+pub fn thin_member_path(archive: &Path, member: &[u8]) -> PathBuf {
+    archive.with_file_name(OsStr::from_bytes(member))
+}
+
+pub fn read_range(file: &File, range: Range<u64>) -> Result<BString> {
+    ensure!(range.end <= file.metadata()?.len(), "it is truncated");
+    let mut bytes = vec![0; (range.end - range.start) as usize];
+    std::os::unix::fs::FileExt::read_exact_at(file, &mut bytes, range.start)?;
+    Ok(bytes.into())
+}
+
+/// The members of an archive that lies in `range`: each one's name, and its range unless it is thin.
+pub fn members(file: &File, range: Range<u64>) -> Result<Vec<(BString, Option<Range<u64>>)>> {
+    let reader = ReadCache::new(file);
+    let archive = ArchiveFile::parse(reader.range(range.start, range.end - range.start))?;
+    let mut members = Vec::new();
+    for member in archive.members() {
+        let member = member?;
+        let (offset, size) = member.file_range();
+        let place = range.start + offset..(range.start + offset).saturating_add(size);
+        let name = BString::from(member.name());
+        ensure!(member.is_thin() || place.end <= range.end, "member {name} is truncated");
+        members.push((name, (!member.is_thin()).then_some(place)));
+    }
+    Ok(members)
+}
+
+impl Scanner<'_> {
+    pub fn scan(&self, path: &Path) -> Result<Scan> {
+        let file = File::open(path).with_context(|| format!("cannot read {}", path.display()))?;
+        let mut scan = Scan::default();
+        self.part(path, &file, None, 0..file.metadata()?.len(), 0, &mut scan)?;
+        Ok(scan)
+    }
+
+    fn part(
+        &self,
+        path: &Path,
+        file: &File,
+        member: Option<BString>,
+        range: Range<u64>,
+        depth: usize,
+        scan: &mut Scan,
+    ) -> Result<()> {
+        let name = || origin(path, member.as_ref());
+        let head =
+            read_range(file, range.start..range.end.min(range.start + FileType::HEAD as u64))
+                .with_context(name)?;
+        if FileType::of(&head) != FileType::Archive {
+            let object =
+                self.object(file, FileType::of(&head), range, &mut |_, _| ()).with_context(name)?;
+            scan.objects
+                .extend((!object.modules.is_empty()).then_some(ScannedObject { member, ..object }));
+            return Ok(());
+        }
+        ensure!(
+            depth < MAX_ARCHIVE_DEPTH,
+            "{}: archives are nested more than {MAX_ARCHIVE_DEPTH} deep",
+            name()
+        );
+        for (member, range) in members(file, range).context("damaged archive").with_context(name)? {
+            match range {
+                Some(range) => self.part(path, file, Some(member), range, depth + 1, scan)?,
+                None => scan.thin_members.push(member),
+            }
+        }
+        Ok(())
+    }
+
+    /// Reads one object, and shows each module's bytes to `on_module`.
+    fn object(
+        &self,
+        file: &File,
+        file_type: FileType,
+        range: Range<u64>,
+        on_module: &mut dyn FnMut(&Hash, &[u8]),
+    ) -> Result<ScannedObject> {
+        let reader = ReadCache::new(file);
+        let data = reader.range(range.start, range.end - range.start);
+        let whole = || {
+            data.read_bytes_at(0, range.end - range.start).map_err(|()| anyhow!("cannot read it"))
+        };
+        let mut object = ScannedObject { range: range.clone(), ..ScannedObject::default() };
+        let mut add = |label: Label, offset: Option<u64>, bytes: &[u8]| {
+            let (hash, is_bitcode) =
+                (blake3::hash(bytes), FileType::of(bytes) == FileType::Bitcode);
+            on_module(&hash, bytes);
+            let offset = offset.map(|offset| range.start + offset);
+            object.modules.push(ScannedModule {
+                label,
+                hash,
+                is_bitcode,
+                size: bytes.len() as u64,
+                offset,
+            });
+        };
+        match (file_type, self.device_code_for) {
+            (FileType::Object | FileType::Bitcode, Some(target)) => {
+                add(
+                    Label {
+                        kind: OffloadKind::None,
+                        target: target.clone(),
+                        features: String::new(),
+                    },
+                    Some(0),
+                    whole()?,
+                );
+            }
+            (FileType::Container, _) => {
+                for found in container::parse_section(container::SECTION, whole()?)? {
+                    add(found.label, Some(found.range.start as u64), &whole()?[found.range]);
+                }
+            }
+            (FileType::Bitcode, _) if bitcode::may_name_section(whole()?, container::SECTION)? => {
+                let reply = (self.run_llvm)(&Job::ReadHost(whole()?.into()))?;
+                let host: HostBitcode = postcard::from_bytes(&reply.bytes)?;
+                for (section, bytes) in &host.sections {
+                    object.has_legacy_sections |= FileType::of(bytes) != FileType::Container;
+                    for found in container::parse_section(section, bytes)? {
+                        add(found.label, None, &bytes[found.range]);
+                    }
+                }
+                object.entries = host.entries;
+            }
+            (FileType::Object, _) | (FileType::Linked, _)
+                if self.finished || file_type == FileType::Object =>
+            {
+                let host = host_object::parse(data, self.finished).context("damaged object")?;
+                host.device_code
+                    .into_iter()
+                    .for_each(|code| add(code.label, Some(code.offset), code.bytes));
+                (object.entries, object.is_merged) = (host.entries, host.is_merged);
+                object.has_legacy_sections = host.has_legacy_sections;
+            }
+            _ => {}
+        }
+        Ok(object)
+    }
+
+    /// The very bytes that `module` had when `path` was scanned.
+    pub fn read_module(
+        &self,
+        path: &Path,
+        object: &ScannedObject,
+        module: &ScannedModule,
+    ) -> Result<BString> {
+        let file = File::open(path)?;
+        let mut found = None;
+        match module.offset {
+            Some(offset) => {
+                found = read_range(&file, offset..offset + module.size)
+                    .ok()
+                    .filter(|bytes| blake3::hash(bytes) == module.hash)
+            }
+            None => {
+                let mut keep = |hash: &Hash, bytes: &[u8]| {
+                    found = found.take().or((*hash == module.hash).then(|| bytes.into()))
+                };
+                self.object(&file, FileType::Bitcode, object.range.clone(), &mut keep)?;
+            }
+        }
+        match found {
+            Some(bytes) => Ok(bytes),
+            None => bail!("it changed during the link"),
+        }
+    }
+}

@@ -1,0 +1,94 @@
+//! Optimises merged modules and generates their code.
+
+use super::{Codegen, Compile, Product, merge};
+use crate::ffi::{Llvm, Machine, Module};
+use crate::format::target::{Family, Target};
+use anyhow::Result;
+use bstr::BString;
+use llvm_sys::LLVMLinkage::LLVMPrivateLinkage;
+use llvm_sys::target_machine::{LLVMCodeGenFileType::*, LLVMCodeGenOptLevel::*, LLVMCodeModel::*};
+use std::collections::BTreeMap;
+
+const DEFAULT_PRIORITY: u64 = 65535;
+const STRUCTOR_LISTS: [(&[u8], &str); 2] =
+    [(b"llvm.global_ctors", ".init_array"), (b"llvm.global_dtors", ".fini_array")];
+
+pub fn compile(llvm: &'static Llvm, job: &Compile) -> Result<BString> {
+    let context = llvm.context();
+    let mut module = merge::merge(&context, &job.modules)?;
+    module.verify()?;
+    let target = Target::new(&job.codegen.triple, "");
+    let machine = machine(llvm, &module, &target, &job.codegen)?;
+    module.run_passes(&format!("lto<O{}>", job.codegen.opt_level), &machine)?;
+    match job.codegen.product {
+        Product::Bitcode => Ok(module.to_bitcode()),
+        Product::Ptx => module.emit(&machine, LLVMAssemblyFile),
+        Product::Object => {
+            let has_structors =
+                STRUCTOR_LISTS.iter().any(|(list, _)| module.global(list).is_some());
+            if has_structors && target.family() == Some(Family::Amdgpu) {
+                // It makes the kernels that walk the arrays, and must still find the lists.
+                module.run_passes("amdgpu-lower-ctor-dtor", &machine)?;
+            }
+            STRUCTOR_LISTS
+                .iter()
+                .for_each(|(list, section)| lower_structors(&mut module, list, section));
+            module.emit(&machine, LLVMObjectFile)
+        }
+    }
+}
+
+fn machine(
+    llvm: &'static Llvm,
+    module: &Module,
+    target: &Target,
+    codegen: &Codegen,
+) -> Result<Machine> {
+    let backend = match target.family() {
+        Some(Family::Amdgpu) => "AMDGPU",
+        Some(Family::Nvptx) => "NVPTX",
+        _ if target.machine() == "aarch64" => "AArch64",
+        _ => "X86",
+    };
+    let level = match codegen.opt_level {
+        0 => LLVMCodeGenLevelNone,
+        1 => LLVMCodeGenLevelLess,
+        2 => LLVMCodeGenLevelDefault,
+        _ => LLVMCodeGenLevelAggressive,
+    };
+    let code_model = match module.numeric_flag("Code Model") {
+        Some(0) => LLVMCodeModelTiny,
+        Some(1) => LLVMCodeModelSmall,
+        Some(3) => LLVMCodeModelMedium,
+        Some(4) => LLVMCodeModelLarge,
+        _ => LLVMCodeModelDefault,
+    };
+    llvm.machine(backend, [&codegen.triple, &codegen.cpu, &codegen.features], level, code_model)
+}
+
+/// Writes a list of constructors or destructors out as arrays. The C API's target machines would
+/// put them in `.ctors`, which the AMDGPU runtime and lld never run.
+fn lower_structors(module: &mut Module, list_name: &[u8], section: &str) {
+    let Some(list) = module.global(list_name) else { return };
+    let mut by_priority = BTreeMap::<_, Vec<_>>::new();
+    for entry in list.initializer().iter().flat_map(|entries| entries.operands()) {
+        if let [priority, function, key] = entry.operands()[..]
+            && function.as_global().is_some()
+            && key.as_global().is_none_or(|key| !key.is_declaration())
+        {
+            by_priority
+                .entry(priority.as_number().unwrap_or(DEFAULT_PRIORITY))
+                .or_default()
+                .push(function);
+        }
+    }
+    for (priority, functions) in by_priority {
+        if let Some(array) = module.add_array(b"", &functions, list.address_space()) {
+            array.set_linkage(LLVMPrivateLinkage);
+            let suffix =
+                if priority == DEFAULT_PRIORITY { String::new() } else { format!(".{priority}") };
+            array.place(&format!("{section}{suffix}"));
+        }
+    }
+    module.delete_variable(list_name);
+}

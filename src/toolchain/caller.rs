@@ -1,0 +1,101 @@
+//! Which clang is this link for? Stock knows by where it is installed; offlink has to find out.
+
+use super::libraries::dirs_in;
+use crate::args::linker::Role;
+use crate::args::{Request, response};
+use anyhow::{Context, Result};
+use bstr::ByteSlice;
+use object::{Object, ObjectSection};
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+/// The driver that started this process, and its arguments.
+pub fn parent_driver() -> Option<(PathBuf, Vec<OsString>)> {
+    let process = PathBuf::from(format!("/proc/{}", std::os::unix::process::parent_id()));
+    let clang = clang_of(&process.join("exe").read_link().ok()?)?;
+    let line = std::fs::read(process.join("cmdline")).unwrap_or_default();
+    let args = line.split_str("\0").map(|arg| OsStr::from_bytes(arg).to_owned());
+    // A pipe has been read already, and would block us.
+    let is_safe = |arg: &OsString| {
+        arg.as_bytes()
+            .strip_prefix(b"@")
+            .is_none_or(|name| Path::new(OsStr::from_bytes(name)).is_file())
+    };
+    Some((clang, response::expand(args.filter(is_safe)).unwrap_or_default()))
+}
+
+/// The clang of the toolchain that `driver`, a real file and not a link, belongs to.
+fn clang_of(driver: &Path) -> Option<PathBuf> {
+    let name = driver.file_name()?.as_bytes();
+    let is_named = |base: &str| {
+        let suffix = name.strip_prefix(base.as_bytes());
+        suffix.is_some_and(|suffix| suffix.iter().all(|c| c.is_ascii_digit() || b"-.+".contains(c)))
+    };
+    if is_named("clang") {
+        return Some(driver.to_owned());
+    }
+    name.contains_str("flang").then(|| driver.with_file_name("clang").canonicalize().ok())?
+}
+
+/// The real clang behind a name or path that the user gave.
+pub fn resolve(driver: &OsStr) -> Result<PathBuf> {
+    let on_path = || dirs_in("PATH").iter().map(|dir| dir.join(driver)).find(|path| path.is_file());
+    let path = if driver.as_bytes().contains(&b'/') { Some(driver.into()) } else { on_path() };
+    let real = path.as_ref().and_then(|path| path.canonicalize().ok());
+    let (path, real) =
+        path.zip(real).with_context(|| format!("cannot find {}", driver.display()))?;
+    if let Some(clang) = clang_of(&real) {
+        return Ok(clang);
+    }
+    // A wrapper, such as ccache's or an MPI library's.
+    let answer =
+        crate::exec::run(std::process::Command::new(path).arg("-print-prog-name=clang"))?.stdout;
+    let named = Path::new(OsStr::from_bytes(answer.trim())).canonicalize().ok();
+    named
+        .and_then(|path| clang_of(&path))
+        .with_context(|| format!("{} is not a clang driver", driver.display()))
+}
+
+/// `chosen`, or else the newest clang on `PATH`.
+pub fn chosen_or_newest(chosen: Option<&Path>) -> Result<PathBuf> {
+    if let Some(driver) = chosen {
+        return resolve(driver.as_os_str());
+    }
+    let names = (14..40).rev().map(|major| format!("clang-{major}")).chain(["clang".into()]);
+    names
+        .into_iter()
+        .find_map(|name| resolve(name.as_ref()).ok())
+        .context("there is no clang on PATH; set OFFLINK_CLANG")
+}
+
+/// For `offlink link` run by hand: the toolchain whose libraries or linker the command line names,
+/// or else the version that compiled the objects.
+pub fn guess(request: &Request) -> Result<PathBuf> {
+    let beside_libraries =
+        request.host.all(Role::SearchDir).rev().map(|dir| dir.path().join("../bin/clang"));
+    let beside_linker = request.linker.iter().map(|linker| linker.with_file_name("clang"));
+    let version = request.host.all(Role::Input).find_map(|input| producer_version(input.path()));
+    let is_that_version = |clang: &PathBuf| {
+        version
+            .as_ref()
+            .is_none_or(|major| clang.with_file_name(format!("../lib/clang/{major}")).exists())
+    };
+    let mut hinted = beside_libraries
+        .chain(beside_linker)
+        .filter_map(|path| clang_of(&path.canonicalize().ok()?));
+    hinted
+        .find(is_that_version)
+        .or_else(|| resolve(format!("clang-{}", version.as_ref()?).as_ref()).ok())
+        .or_else(|| resolve("clang".as_ref()).ok())
+        .context("cannot tell which clang this link is for; set OFFLINK_CLANG")
+}
+
+fn producer_version(object: &Path) -> Option<String> {
+    let data = object::read::ReadCache::new(
+        std::fs::File::open(object).ok().filter(|_| object.is_file())?,
+    );
+    let comment = object::File::parse(&data).ok()?.section_by_name(".comment")?.data().ok()?;
+    let version = comment.split_once_str("clang version ")?.1;
+    Some(version.split_once_str(".")?.0.to_str().ok()?.to_owned())
+}
