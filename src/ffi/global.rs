@@ -26,6 +26,20 @@ impl<'module> Constant<'module> {
         (!raw.is_null()).then_some(Constant { api: self.api, raw })
     }
 
+    /// An array of `items`, which have one type. `None` if there are none.
+    pub fn array(items: &[Constant<'module>]) -> Option<Constant<'module>> {
+        let (first, mut values) =
+            (items.first()?, Vec::from_iter(items.iter().map(|item| item.raw)));
+        let api = first.api;
+        first.other(unsafe {
+            (api.LLVMConstArray)(
+                (api.LLVMTypeOf)(first.raw),
+                values.as_mut_ptr(),
+                values.len() as _,
+            )
+        })
+    }
+
     /// The items of an array or the fields of a structure.
     pub fn operands(&self) -> Vec<Constant<'module>> {
         let count = unsafe { (self.api.LLVMGetNumOperands)(self.raw) }.max(0) as u32;

@@ -68,31 +68,26 @@ impl<'context> Module<'context> {
         Constant { api, raw }.as_number()
     }
 
-    /// Adds an external variable that holds `items`, which have one type. `None` if there are none.
-    pub fn add_array<'a>(
+    /// Adds an external variable that holds `value`.
+    pub fn add_variable<'a>(
         &'a self,
         name: &[u8],
-        items: &[Constant<'a>],
+        value: Constant<'a>,
         address_space: u32,
-    ) -> Option<Global<'a>> {
+    ) -> Global<'a> {
         let api = self.api();
-        let mut values: Vec<_> = items.iter().map(|item| item.raw).collect();
-        let variable = unsafe {
-            let array = (api.LLVMConstArray)(
-                (api.LLVMTypeOf)(*values.first()?),
-                values.as_mut_ptr(),
-                values.len() as _,
-            );
-            let variable = (api.LLVMAddGlobalInAddressSpace)(
+        let raw = unsafe {
+            (api.LLVMAddGlobalInAddressSpace)(
                 self.raw,
-                (api.LLVMTypeOf)(array),
+                (api.LLVMTypeOf)(value.raw),
                 c"".as_ptr(),
                 address_space,
-            );
-            (api.LLVMSetInitializer)(variable, array);
-            variable
+            )
         };
-        self.wrap(variable).inspect(|variable| variable.set_name(name))
+        unsafe { (api.LLVMSetInitializer)(raw, value.raw) };
+        let variable = Global(Constant { api, raw });
+        variable.set_name(name);
+        variable
     }
 
     /// Points all uses of `definition` at a new declaration, which takes over its name.

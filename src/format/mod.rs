@@ -2,6 +2,7 @@
 
 pub mod amdgpu_note;
 pub mod bitcode;
+mod bitstream;
 pub mod bundle;
 pub mod container;
 pub mod depfile;

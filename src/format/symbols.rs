@@ -24,7 +24,8 @@ pub struct Symbol {
     /// An ELF object's own symbol. It resolves nothing, yet LTO keeps a definition of that name.
     pub local: bool,
     pub weak: bool,
-    pub common: bool,
+    /// The size and alignment of a common symbol.
+    pub common: Option<(u64, u64)>,
     /// Must survive optimisation: `llvm.used`, a run-time library call, a `__start_` section.
     pub pinned: bool,
     /// An inline function or the like, of which every user has a copy.
@@ -35,7 +36,7 @@ pub struct Symbol {
 
 impl Symbol {
     pub fn is_strong_definition(&self) -> bool {
-        self.defined && !self.local && !self.weak && !self.common
+        self.defined && !self.local && !self.weak && self.common.is_none()
     }
 
     /// Whether a definition must be there for the world outside the image.
@@ -68,7 +69,7 @@ pub fn read_elf(module: &[u8]) -> Result<Vec<Symbol>> {
             defined: !symbol.is_undefined(),
             local: symbol.is_local(),
             weak: symbol.is_weak(),
-            common: symbol.is_common(),
+            common: symbol.is_common().then(|| (symbol.size(), symbol.address())),
             ..Symbol::default()
         });
     }

@@ -73,6 +73,8 @@ pub struct Resolution {
     definitions: HashMap<BString, (usize, Fate)>,
     /// Symbols with two strong definitions, and the modules that hold them.
     pub duplicates: Vec<(BString, usize, usize)>,
+    /// Common symbols whose sizes differ. They have no fate: LLVM merges them into the largest.
+    pub uneven_commons: HashSet<BString>,
 }
 
 impl Resolution {
@@ -95,7 +97,7 @@ impl Resolution {
         {
             pinned.extend(symbol.pinned.then_some(&symbol.name));
             has_address.extend((!symbol.unnamed_addr).then_some(&symbol.name));
-            let rank = |symbol: &Symbol| (symbol.is_strong_definition(), symbol.common);
+            let rank = |symbol: &Symbol| (symbol.is_strong_definition(), symbol.common.is_some());
             match prevailing.get(&symbol.name) {
                 _ if !symbol.defined => {}
                 Some((first, old))
@@ -103,10 +105,14 @@ impl Resolution {
                 {
                     resolution.duplicates.push((symbol.name.clone(), *first, module));
                 }
+                Some((_, old)) if old.common.zip(symbol.common).is_some_and(|(a, b)| a != b) => {
+                    resolution.uneven_commons.insert(symbol.name.clone());
+                }
                 Some((_, old)) if rank(old) >= rank(symbol) => {}
                 _ => drop(prevailing.insert(&symbol.name, (module, symbol))),
             }
         }
+        resolution.uneven_commons.retain(|name| prevailing[name].1.common.is_some());
         for (name, (module, symbol)) in prevailing {
             let unnamed_addr = !has_address.contains(name);
             let fate = match symbol.visibility {
@@ -137,13 +143,12 @@ impl Resolution {
 
     /// The fates of a whole module's definitions, in its own order.
     pub fn fates(&self, module: usize, symbols: &[Symbol]) -> Vec<(BString, Fate)> {
-        let fate = |symbol: &Symbol| {
-            // Common symbols are left for LLVM to merge into the largest.
-            let is_merged = symbol.common
-                && self.definitions.get(&symbol.name).is_some_and(|(owner, _)| *owner != module);
-            Some((symbol.name.clone(), self.fate(module, &symbol.name).filter(|_| !is_merged)?))
-        };
-        symbols.iter().filter(|symbol| symbol.defined).filter_map(fate).collect()
+        let defined = symbols
+            .iter()
+            .filter(|symbol| symbol.defined && !self.uneven_commons.contains(&symbol.name));
+        defined
+            .filter_map(|symbol| Some((symbol.name.clone(), self.fate(module, &symbol.name)?)))
+            .collect()
     }
 
     pub fn defines(&self, name: &BString) -> bool {

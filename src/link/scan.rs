@@ -162,15 +162,14 @@ impl Scanner<'_> {
         };
         match (file_type, self.device_code_for) {
             (FileType::Object | FileType::Bitcode, Some(target)) => {
-                add(
-                    Label {
-                        kind: OffloadKind::None,
-                        target: target.clone(),
-                        features: String::new(),
-                    },
-                    Some(0),
-                    whole()?,
-                );
+                let own =
+                    Target::of_elf(whole()?).ok().filter(|own| own.family() != target.family());
+                let label = Label {
+                    kind: OffloadKind::None,
+                    target: own.unwrap_or(target.clone()),
+                    features: String::new(),
+                };
+                add(label, Some(0), whole()?);
             }
             (FileType::Container, _) => {
                 for found in container::parse_section(container::SECTION, whole()?)? {

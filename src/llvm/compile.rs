@@ -1,7 +1,7 @@
 //! Optimises merged modules and generates their code.
 
 use super::{Codegen, Compile, Product, merge};
-use crate::ffi::{Llvm, Machine, Module};
+use crate::ffi::{Constant, Llvm, Machine, Module};
 use crate::format::target::{Family, Target};
 use anyhow::Result;
 use bstr::BString;
@@ -83,7 +83,8 @@ fn lower_structors(module: &mut Module, list_name: &[u8], section: &str) {
         }
     }
     for (priority, functions) in by_priority {
-        if let Some(array) = module.add_array(b"", &functions, list.address_space()) {
+        if let Some(functions) = Constant::array(&functions) {
+            let array = module.add_variable(b"", functions, list.address_space());
             array.set_linkage(LLVMPrivateLinkage);
             let suffix =
                 if priority == DEFAULT_PRIORITY { String::new() } else { format!(".{priority}") };

@@ -1,7 +1,7 @@
 //! Host objects that are bitcode, because the host code is built with LTO. Their device code and
 //! offload entries are global variables.
 
-use crate::ffi::{Global, Module};
+use crate::ffi::{Constant, Global, Module};
 use crate::format::container;
 use crate::format::entries::{self, Entries};
 use bstr::BString;
@@ -54,7 +54,8 @@ pub fn strip(module: &mut Module) {
         members
             .retain(|member| !member.as_global().is_some_and(|global| holds_device_code(&global)));
         old.set_name(b"offlink.old");
-        if let Some(new) = module.add_array(list, &members, old.address_space()) {
+        if let Some(members) = Constant::array(&members) {
+            let new = module.add_variable(list, members, old.address_space());
             new.set_linkage(LLVMAppendingLinkage);
             new.place("llvm.metadata");
         }

@@ -5,8 +5,8 @@
 
 use super::{Fate, Input};
 use crate::ffi::{Context, Global, Module};
-use crate::format::FileType;
 use crate::format::symbols::Visibility;
+use crate::format::{FileType, bitcode};
 use anyhow::{Context as _, Result};
 use bstr::ByteSlice;
 use llvm_sys::LLVMLinkage::{self, *};
@@ -21,22 +21,22 @@ struct Pending {
 
 pub fn merge<'context>(context: &'context Context, inputs: &[Input]) -> Result<Module<'context>> {
     context.merge_debug_types();
-    let mut sources = Vec::new();
-    for input in inputs {
-        let is_bitcode = FileType::of(&input.code) == FileType::Bitcode;
-        context.discard_value_names(is_bitcode);
-        let module =
-            if is_bitcode { context.open_bitcode(&input.code) } else { context.parse(&input.code) };
-        sources.push((module?, input));
-    }
-    context.discard_value_names(true);
-    // LTO links the modules that have a summary last. Clang gives this flag to just those.
-    sources.sort_by_cached_key(|(module, _)| module.numeric_flag("EnableSplitLTOUnit").is_some());
-
     // NVPTX hashes this name into the symbols of constructors.
     let mut merged = context.empty_module(c"ld-temp.o");
     let mut pending = Vec::new();
-    for (module, input) in sources {
+    // LTO links the modules that have a summary last.
+    let mut inputs: Vec<_> = inputs.iter().collect();
+    inputs.sort_by_cached_key(|input| {
+        is_bitcode(input) && bitcode::has_summary(&input.code).unwrap_or(false)
+    });
+    for input in inputs {
+        context.discard_value_names(is_bitcode(input));
+        let module = if is_bitcode(input) {
+            context.open_bitcode(&input.code)
+        } else {
+            context.parse(&input.code)
+        }?;
+        context.discard_value_names(true);
         let anchors = prepare(&module, input, &mut pending);
         merged.link(module)?;
         (0..anchors).for_each(|number| merged.delete_variable(&anchor_name(number)));
@@ -50,6 +50,10 @@ pub fn merge<'context>(context: &'context Context, inputs: &[Input]) -> Result<M
         );
     }
     Ok(merged)
+}
+
+fn is_bitcode(input: &Input) -> bool {
+    FileType::of(&input.code) == FileType::Bitcode
 }
 
 fn anchor_name(number: usize) -> Vec<u8> {
@@ -76,15 +80,20 @@ fn prepare(module: &Module, input: &Input, pending: &mut Vec<Pending>) -> usize 
                 LLVMLinkOnceODRLinkage | LLVMWeakODRLinkage | LLVMAvailableExternallyLinkage
             );
             global.leave_comdat();
-            if is_equivalent && !global.is_alias() && its_aliases.peek().is_none() {
+            let is_aliased = its_aliases.peek().is_some();
+            if is_equivalent && !global.is_alias() && !is_aliased {
                 global.set_linkage(LLVMAvailableExternallyLinkage);
+            } else if global.is_variable() && !is_aliased {
+                global.remove_initializer();
+                global.set_linkage(LLVMExternalLinkage);
+                continue;
             } else {
                 module.declare_instead_of(global);
                 global.set_linkage(LLVMInternalLinkage);
                 its_aliases.for_each(|(alias, _)| alias.set_aliasee(global));
                 continue;
             }
-        } else if linkage != LLVMCommonLinkage {
+        } else {
             let linkage = match linkage {
                 LLVMLinkOnceAnyLinkage => LLVMWeakAnyLinkage,
                 LLVMLinkOnceODRLinkage => LLVMWeakODRLinkage,
@@ -94,7 +103,8 @@ fn prepare(module: &Module, input: &Input, pending: &mut Vec<Pending>) -> usize 
             global.set_linkage(if global.is_variable() { LLVMLinkOnceAnyLinkage } else { linkage });
             pending.push(Pending { name: global.name(), fate: *fate, linkage });
         }
-        module.add_array(&anchor_name(anchors), &[global.0], 0);
+        // Not within an array: that constant would outlive the anchor, and count as a use.
+        module.add_variable(&anchor_name(anchors), global.0, 0);
         anchors += 1;
     }
     anchors

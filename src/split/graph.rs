@@ -38,6 +38,9 @@ impl Definition<'_> {
 impl<'a> Graph<'a> {
     pub fn new(summaries: &[&'a Summary], resolution: &Resolution) -> Result<Graph<'a>, Obstacle> {
         let mut graph = Graph { nodes: Vec::new(), by_name: HashMap::new(), runtime: None };
+        if !resolution.uneven_commons.is_empty() {
+            return Err("common symbols of different sizes".into());
+        }
         let mut own_nodes = Vec::new();
         for (module, summary) in summaries.iter().enumerate() {
             if let Some(obstacle) = &summary.obstacle {

@@ -229,9 +229,6 @@ impl<'a> Parser<'a> {
         if let Some((_, obstacle)) = WHOLE_PROGRAM_SYMBOLS.iter().find(needs_whole) {
             return Err((*obstacle).into());
         }
-        if has("common") {
-            return Err("common symbols".into());
-        }
         let mut global = Global {
             name,
             is_defined: !(has("declare") || has("external") || has("extern_weak")),

@@ -83,6 +83,10 @@ impl<'a> ImageLink<'a> {
                 options.leave_to_driver(&crate::exec::joined("-l", library), false);
             }
             linker_inputs = extract::extract(session, &found.files, Some(target))?;
+            // NVIDIA's libraries are host objects, which only nvlink can look into.
+            if linker_inputs.iter().any(|module| module.label().target != *target) {
+                options.needs_driver.get_or_insert("a device library of fat binaries".into());
+            }
         }
         let needs_their_lto = match &options.needs_driver {
             _ if session.toolchain.lib_llvm.is_none() => {
