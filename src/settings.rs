@@ -1,6 +1,7 @@
 //! Settings: environment variables over one TOML file over defaults.
 
 use crate::cache::{CacheSettings, RemoteSettings, place};
+use crate::split::Grain;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
@@ -8,7 +9,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 /// The keys of the settings file. Each is also a variable: `OFFLINK_` and the key in capitals.
-const KEYS: [&str; 13] = [
+const KEYS: [&str; 14] = [
     "dir",
     "max_size",
     "jobs",
@@ -18,6 +19,7 @@ const KEYS: [&str; 13] = [
     "clang",
     "remote",
     "remote_readonly",
+    "remote_timeout",
     "remote_token",
     "remote_instance_credentials",
     "slurm",
@@ -29,7 +31,8 @@ pub struct Settings {
     pub cache: CacheSettings,
     pub jobs: Option<usize>,
     pub disable: bool,
-    pub split: bool,
+    /// `None` if images are to be optimised whole.
+    pub split: Option<Grain>,
     pub clang: Option<PathBuf>,
     /// The most Slurm jobs to run at once, if Slurm is to be used.
     pub slurm_jobs: Option<usize>,
@@ -46,6 +49,9 @@ impl Settings {
             Some(url) => Some(RemoteSettings {
                 url,
                 read_only: given.switch("remote_readonly", false)?,
+                timeout: given
+                    .text("remote_timeout", parse_age)?
+                    .unwrap_or(Duration::from_millis(1500)),
                 token: given.text("remote_token", |token| Ok(token.to_owned()))?,
                 instance_credentials: given.switch("remote_instance_credentials", false)?,
             }),
@@ -64,7 +70,10 @@ impl Settings {
             },
             jobs: given.text("jobs", parse_count)?,
             disable: given.switch("disable", false)?,
-            split: given.switch("split", true)?,
+            split: match given.text("split", |text| Ok(text.eq_ignore_ascii_case("kernel")))? {
+                Some(true) => Some(Grain::Kernel),
+                _ => given.switch("split", true)?.then_some(Grain::Balanced),
+            },
             clang: given.path("clang"),
             slurm_jobs: given.switch("slurm", false)?.then_some(slurm_jobs),
         })
@@ -174,5 +183,5 @@ pub fn parse_age(text: &str) -> Result<Duration> {
     // Only M, for months, differs from its small letter.
     let text = if text.ends_with('M') { text.to_owned() } else { text.to_lowercase() };
     let age = humantime::parse_duration(text.trim()).ok();
-    age.with_context(|| format!("expected an age such as 12h or 30d, not '{text}'"))
+    age.with_context(|| format!("expected a time such as 10s, 12h or 30d, not '{text}'"))
 }

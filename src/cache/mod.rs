@@ -156,7 +156,12 @@ impl Cache {
     }
 
     fn complain(&self, error: &anyhow::Error) {
-        let complaint = format!("cache {}: {error:#}", self.settings.dir.display());
+        let reason = format!("{error:#}");
+        let complaint = format!(
+            "cache {}: {}",
+            self.settings.dir.display(),
+            reason.split(char::is_control).next().unwrap_or_default()
+        );
         lock(&self.journal).complaint.get_or_insert(complaint);
     }
 

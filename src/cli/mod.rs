@@ -35,6 +35,7 @@ Settings (each is also a key, in small letters and without OFFLINK_, in ~/.confi
   OFFLINK_MAX_SIZE         its size limit (5G)
   OFFLINK_JOBS             the most jobs at once (the number of cores)
   OFFLINK_SPLIT=off        optimise each image as a whole, as stock does
+  OFFLINK_SPLIT=kernel     make each kernel a unit of its own
   OFFLINK_VERIFY=1         recompute cached results, and compare
   OFFLINK_DISABLE=1        run stock
   OFFLINK_CLANG            the driver, for `offlink link`
@@ -84,6 +85,8 @@ enum Command {
     Man,
     #[command(hide = true)]
     Worker,
+    #[command(hide = true)]
+    LlvmOptions { library: PathBuf },
     #[command(hide = true)]
     SlurmTask { dir: PathBuf, count: usize },
     #[command(external_subcommand)]
@@ -147,6 +150,7 @@ fn run(mut args: Vec<OsString>) -> Result<ExitCode> {
         }
         Command::Man => clap_mangen::Man::new(Cli::command()).render(&mut std::io::stdout())?,
         Command::Worker => llvm::worker::serve()?,
+        Command::LlvmOptions { library } => llvm::worker::list_options(&library)?,
         Command::SlurmTask { dir, count } => link::serve_slurm_task(&dir, count)?,
     }
     Ok(ExitCode::SUCCESS)

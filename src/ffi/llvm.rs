@@ -30,7 +30,7 @@ pub struct Machine {
 }
 
 impl Llvm {
-    /// Loads libLLVM for the rest of the process. LLVM exits if it does not know one of `options`.
+    /// Loads libLLVM for the rest of the process. It ignores `options` that it does not know.
     pub fn load(path: &Path, options: &[BString]) -> Result<&'static Llvm> {
         // SAFETY: `path` is the library that the toolchain's own clang loads, and it is leaked.
         let library = unsafe { Library::new(path) }?;

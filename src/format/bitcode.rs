@@ -50,7 +50,8 @@ pub fn may_name_section(file: &[u8], text: &str) -> Result<bool> {
 
 pub fn symbols(file: &[u8]) -> Result<Option<Vec<Symbol>>> {
     let read = || match tables(file)? {
-        Some((table, strings)) if matches!(table.u32(0)?, 2..=4) => {
+        // Whole-program devirtualisation puts two modules in a file.
+        Some((table, strings)) if matches!(table.u32(0)?, 2..=4) && table.u32(16)? == 1 => {
             read_table(table, strings).map(Some)
         }
         _ => Ok(None),

@@ -12,6 +12,7 @@ pub mod fatbin;
 pub mod host_object;
 pub mod image_object;
 pub mod names;
+pub mod ptx;
 pub mod script;
 pub mod symbols;
 pub mod target;

@@ -45,7 +45,7 @@ impl Symbol {
     }
 }
 
-/// `None` for bitcode that was written without a symbol table.
+/// `None` for bitcode that is not one module with a symbol table.
 pub fn read(module: &[u8]) -> Result<Option<Vec<Symbol>>> {
     match FileType::of(module) {
         FileType::Bitcode => bitcode::symbols(module),

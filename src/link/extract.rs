@@ -80,7 +80,9 @@ impl Module {
             let symbols = symbols::read(&self.bytes(session)?)
                 .context("in its device code")
                 .with_context(|| self.origin())?;
-            Ok(symbols.ok_or_else(|| ForStock("device bitcode without a symbol table".into()))?)
+            Ok(symbols.ok_or_else(|| {
+                ForStock("device bitcode that is not one module with a symbol table".into())
+            })?)
         })
     }
 }

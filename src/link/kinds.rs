@@ -29,6 +29,7 @@ pub static SUMMARY: Kind = result("summary");
 pub static LISTING: Kind = helper("summary", "listing");
 /// A unit's plan to the key of its text, which saves writing that text out.
 pub static UNIT_KEY: Kind = helper("lto", "unit key");
+pub static LLVM_OPTIONS: Kind = helper("lto", "known options");
 pub static LTO: Kind = shared("lto", "result");
 pub static ASSEMBLE: Kind = shared("assemble", "result");
 pub static IMAGE: Kind = result("device_link");

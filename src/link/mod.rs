@@ -73,9 +73,14 @@ pub fn link(
 
     let result = host::base_key(&request, &clang, settings).and_then(|base| {
         let may_hit = !(request.dry_run || request.fatbin_only || request.save_temps);
+        let restore = || may_hit && host::restore(&cache, &recorder, &base);
+        if restore() {
+            return Ok("hit");
+        }
         // A twin of this link may be running, in which case its result is worth waiting for.
+        let has_twin = cache.is_being_computed(&base);
         let _linking = cache.lock_key(&base.hash);
-        if may_hit && host::restore(&cache, &recorder, &base) {
+        if has_twin && restore() {
             return Ok("hit");
         }
         let watch = Watch::new(&cache);

@@ -14,12 +14,19 @@ use std::path::Path;
 pub struct OutputFile {
     path: OsString,
     is_executable: bool,
+    /// Whether the tool that wrote it also made its directory.
+    pub needs_dir: bool,
     pub bytes: BString,
 }
 
 impl OutputFile {
     pub fn new(path: &Path, bytes: impl Into<BString>) -> OutputFile {
-        OutputFile { path: path.into(), is_executable: false, bytes: bytes.into() }
+        OutputFile {
+            path: path.into(),
+            is_executable: false,
+            needs_dir: false,
+            bytes: bytes.into(),
+        }
     }
 
     pub fn read(path: &Path) -> Result<OutputFile> {
@@ -35,6 +42,9 @@ impl OutputFile {
         let write = || {
             if path.metadata().is_ok_and(|found| !found.is_file()) {
                 return std::fs::write(path, &self.bytes);
+            }
+            if self.needs_dir {
+                std::fs::create_dir_all(path.with_file_name(""))?;
             }
             let _finish_first = interrupt::postpone();
             let mode = PermissionsExt::from_mode(if self.is_executable { 0o777 } else { 0o666 });

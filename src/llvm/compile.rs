@@ -2,6 +2,7 @@
 
 use super::{Codegen, Compile, Product, merge};
 use crate::ffi::{Constant, Llvm, Machine, Module};
+use crate::format::ptx;
 use crate::format::target::{Family, Target};
 use anyhow::Result;
 use bstr::BString;
@@ -22,6 +23,9 @@ pub fn compile(llvm: &'static Llvm, job: &Compile) -> Result<BString> {
     module.run_passes(&format!("lto<O{}>", job.codegen.opt_level), &machine)?;
     match job.codegen.product {
         Product::Bitcode => Ok(module.to_bitcode()),
+        Product::Ptx if job.is_unit => {
+            Ok(ptx::sort_variables(&module.emit(&machine, LLVMAssemblyFile)?).into())
+        }
         Product::Ptx => module.emit(&machine, LLVMAssemblyFile),
         Product::Object => {
             let has_structors =

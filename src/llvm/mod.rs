@@ -36,6 +36,8 @@ pub struct Output {
 #[derive(Serialize, Deserialize)]
 pub struct Compile {
     pub modules: Vec<Input>,
+    /// A unit need not have the bytes that stock would give it.
+    pub is_unit: bool,
     pub codegen: Codegen,
 }
 

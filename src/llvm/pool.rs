@@ -84,13 +84,18 @@ impl Worker {
     }
 
     fn ask(&mut self, job: &Job) -> Result<Reply> {
+        if !self.is_ready {
+            worker::receive::<()>(self.child.process.stdout.as_mut().context("no pipe")?)?;
+            // It carries on after refusing an option's value.
+            if self.new_stderr().contains_str("for the -") {
+                self.child.terminate();
+                anyhow::bail!("bad option");
+            }
+            self.is_ready = true;
+        }
         let process = &mut self.child.process;
         let (jobs, replies) =
             process.stdin.as_mut().zip(process.stdout.as_mut()).context("no pipes")?;
-        if !self.is_ready {
-            worker::receive::<()>(replies)?;
-            self.is_ready = true;
-        }
         worker::send(jobs, job)?;
         worker::receive(replies)
     }

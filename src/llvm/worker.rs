@@ -5,6 +5,7 @@
 
 use super::{Job, compile, host_bitcode};
 use crate::ffi::Llvm;
+use crate::format::FileType;
 use anyhow::Result;
 use bstr::BString;
 use rustix::event::{PollFd, PollFlags, poll};
@@ -55,6 +56,11 @@ pub fn serve() -> Result<()> {
     Ok(())
 }
 
+/// Has LLVM list its command-line options, which ends the process.
+pub fn list_options(library: &std::path::Path) -> Result<()> {
+    Llvm::load(library, &["--help-list-hidden".into()]).map(drop)
+}
+
 /// A job can take an hour, and must not outlive a link that was killed.
 fn exit_with_parent() {
     let jobs = std::io::stdin();
@@ -70,7 +76,7 @@ fn perform(llvm: &'static Llvm, job: &Job) -> Result<BString> {
     match job {
         Job::Compile(job) => compile::compile(llvm, job),
         Job::Disassemble(bitcode) => {
-            context.discard_value_names(true);
+            context.discard_value_names(FileType::of(bitcode) == FileType::Bitcode);
             Ok(context.parse(bitcode)?.to_text())
         }
         Job::ReadHost(bitcode) => {

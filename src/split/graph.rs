@@ -103,6 +103,10 @@ impl<'a> Graph<'a> {
         self.by_name.get(name).copied()
     }
 
+    pub fn has_runtime(&self) -> bool {
+        self.runtime.is_some()
+    }
+
     pub fn is_runtime(&self, node: Node) -> bool {
         Some(self.nodes[node].module) == self.runtime
     }

@@ -9,7 +9,9 @@ use crate::format::names;
 use std::collections::{BTreeMap, HashMap};
 
 /// In instructions. A module's kernels are halved until each part is this small.
-const UNIT_SIZE: u64 = 6000;
+const UNIT_SIZE: u64 = 1500;
+/// The same with the OpenMP runtime, whose copy makes each unit dearer.
+const UNIT_SIZE_WITH_RUNTIME: u64 = 6000;
 /// What an OpenMP kernel costs beyond its own instructions, by inlining the runtime.
 const RUNTIME_PER_KERNEL: u64 = 600;
 /// Copying this much is never worth avoiding.
@@ -18,7 +20,17 @@ const FREE_COPIES: u64 = 5000;
 /// A kernel or exported function, and the hash that places it.
 type Root = (Node, u64);
 
-pub fn group(graph: &Graph, roots: &[Node]) -> Vec<Vec<Node>> {
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize)]
+pub enum Grain {
+    Balanced,
+    /// A unit for each kernel: the quickest edits, and the slowest first link.
+    Kernel,
+}
+
+pub fn group(graph: &Graph, roots: &[Node], grain: Grain) -> Vec<Vec<Node>> {
+    if grain == Grain::Kernel {
+        return roots.iter().map(|root| vec![*root]).collect();
+    }
     let mut groups = Vec::new();
     for module in roots.chunk_by(|a, b| graph.nodes[*a].module == graph.nodes[*b].module) {
         let mut namesakes = HashMap::<_, u64>::new();
@@ -52,7 +64,8 @@ pub fn cost(graph: &Graph, code: impl IntoIterator<Item = Node>) -> u64 {
 }
 
 fn halve(graph: &Graph, group: Vec<Root>, bit: u32, groups: &mut Vec<Vec<Root>>) {
-    if group.len() > 1 && bit < u64::BITS && cost(graph, own_code(graph, &group)) > UNIT_SIZE {
+    let limit = if graph.has_runtime() { UNIT_SIZE_WITH_RUNTIME } else { UNIT_SIZE };
+    if group.len() > 1 && bit < u64::BITS && cost(graph, own_code(graph, &group)) > limit {
         let (zeros, ones) = group.into_iter().partition(|(_, hash)| hash >> bit & 1 == 0);
         halve(graph, zeros, bit + 1, groups);
         halve(graph, ones, bit + 1, groups);

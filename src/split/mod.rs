@@ -14,6 +14,7 @@ mod render;
 mod stand_ins;
 mod summary;
 
+pub use grouping::Grain;
 pub use listing::Listing;
 pub use parse::{kernels, parse};
 pub use plan::{Member, Plan, Unit, plan};

@@ -5,7 +5,7 @@
 //! one, has the variables that several use and all code that involves function pointers.
 
 use super::graph::{Graph, Node};
-use super::{Obstacle, Shape, Summary, Use, grouping, stand_ins};
+use super::{Grain, Obstacle, Shape, Summary, Use, grouping, stand_ins};
 use crate::format::symbols::Visibility;
 use crate::format::target::Family;
 use crate::link::Resolution;
@@ -69,10 +69,11 @@ pub fn plan(
     summaries: &[&Summary],
     resolution: &Resolution,
     family: Family,
+    grain: Grain,
 ) -> Result<Plan, Obstacle> {
     let graph = Graph::new(summaries, resolution)?;
     let facts = Facts::gather(&graph, family)?;
-    let roots = facts.roots_of_units();
+    let roots = facts.roots_of_units(grain);
     let owners = facts.owners(&roots);
     let promoted = facts.promoted_names(&owners);
     let units =
@@ -223,7 +224,7 @@ impl<'a> Facts<'a> {
     }
 
     /// The shared unit's roots come first.
-    fn roots_of_units(&self) -> Vec<Vec<Node>> {
+    fn roots_of_units(&self, grain: Grain) -> Vec<Vec<Node>> {
         let nodes = &self.graph.nodes;
         let is_independent = |node: &&Node| {
             nodes[**node].is_code()
@@ -233,7 +234,7 @@ impl<'a> Facts<'a> {
         let (independent, shared): (Vec<Node>, Vec<Node>) =
             self.roots.iter().partition(is_independent);
         let mut units = vec![shared];
-        units.extend(grouping::group(self.graph, &independent));
+        units.extend(grouping::group(self.graph, &independent, grain));
 
         // The optimiser rewrites a kernel's environment, constant though it is, as it compiles the kernel.
         let mut has_moved = vec![false; nodes.len()];

@@ -75,7 +75,7 @@ impl Names {
     }
 
     /// Clang and LLVM tell equal names apart by a number that counts the whole module's, so
-    /// count again within the unit. `$` appears in no name of ours, and suits every assembler.
+    /// count again within the unit. `$` suits every assembler.
     fn local(&mut self, name: &[u8], taken: &HashSet<&BString>) -> BString {
         let mut base = name;
         while let Some((stem, _)) =
@@ -83,7 +83,14 @@ impl Names {
         {
             base = stem;
         }
-        let base = if base.is_empty() { "__unnamed".into() } else { stand_ins::plain(base) };
+        // With -flto, clang names unnamed globals after a hash of the whole module.
+        let is_unnamed = base.is_empty() || base.starts_with(b"anon.");
+        let base = match base {
+            _ if is_unnamed => "__unnamed".into(),
+            // It is put back after code generation, which would have made it fit for PTX.
+            _ if names::is_volatile(base) => stand_ins::plain(base),
+            _ => BString::from(base),
+        };
         let count = self.locals.entry(base.clone()).or_default();
         loop {
             *count += 1;

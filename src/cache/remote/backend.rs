@@ -17,6 +17,8 @@ pub struct RemoteSettings {
     pub url: Url,
     pub read_only: bool,
     pub token: Option<String>,
+    /// How long a link may wait for it in all, beyond the time that its hits have saved.
+    pub timeout: Duration,
     /// Whether S3 credentials may come from the cloud's metadata service.
     pub instance_credentials: bool,
 }
@@ -53,14 +55,9 @@ impl RemoteSettings {
             max_retries: 1,
             retry_timeout: Duration::from_secs(1),
         };
+        let prefix = object_store::path::Path::from_url_path(self.url.path())?;
         Ok(match self.url.scheme() {
-            "file" => {
-                let dir = self.url.to_file_path().ok().context("not a directory's URL")?;
-                if !self.read_only {
-                    std::fs::create_dir_all(&dir)?;
-                }
-                Arc::new(LocalFileSystem::new_with_prefix(dir)?)
-            }
+            "file" => Arc::new(PrefixStore::new(LocalFileSystem::new(), prefix)),
             "s3" => {
                 let s3 = AmazonS3Builder::from_env();
                 let has = |key| s3.get_config_value(&key).is_some();
@@ -68,13 +65,16 @@ impl RemoteSettings {
                 let has_credentials = has(AmazonS3ConfigKey::AccessKeyId)
                     || has(AmazonS3ConfigKey::WebIdentityTokenFile)
                         && has(AmazonS3ConfigKey::RoleArn);
+                let is_plain =
+                    |key| s3.get_config_value(&key).is_some_and(|url| url.starts_with("http:"));
+                let needs_tls =
+                    !is_plain(AmazonS3ConfigKey::Endpoint) || has(AmazonS3ConfigKey::RoleArn);
                 let bucket = s3
                     .with_skip_signature(!has_credentials && !self.instance_credentials)
                     .with_bucket_name(self.url.host_str().context("the URL names no bucket")?)
                     .with_retry(retry)
-                    .with_http_connector(Connector { headers: HeaderMap::new() })
+                    .with_http_connector(Connector { headers: HeaderMap::new(), needs_tls })
                     .build()?;
-                let prefix = object_store::path::Path::from_url_path(self.url.path())?;
                 Arc::new(PrefixStore::new(bucket, prefix))
             }
             _ => {
@@ -84,8 +84,10 @@ impl RemoteSettings {
                     bearer.set_sensitive(true);
                     headers.insert(AUTHORIZATION, bearer);
                 }
-                let http = HttpBuilder::new().with_url(self.url.as_str()).with_retry(retry);
-                Arc::new(http.with_http_connector(Connector { headers }).build()?)
+                // The library's listings go wrong below any URL but the server's root.
+                let http = HttpBuilder::new().with_url(self.url.join("/")?).with_retry(retry);
+                let connector = Connector { headers, needs_tls: self.url.scheme() == "https" };
+                Arc::new(PrefixStore::new(http.with_http_connector(connector).build()?, prefix))
             }
         })
     }
@@ -95,13 +97,16 @@ impl RemoteSettings {
 #[derive(Debug)]
 struct Connector {
     headers: HeaderMap,
+    needs_tls: bool,
 }
 
 impl HttpConnector for Connector {
     fn connect(&self, _: &ClientOptions) -> object_store::Result<HttpClient> {
         #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but builds in seconds")]
         let _ = rustls::crypto::ring::default_provider().install_default();
-        reqwest::Client::builder()
+        let builder = reqwest::Client::builder();
+        // Reading the system's certificates takes longer than most look-ups.
+        if self.needs_tls { builder } else { builder.tls_certs_only([]) }
             .default_headers(self.headers.clone())
             .redirect(reqwest::redirect::Policy::none())
             .timeout(Duration::from_secs(300))

@@ -23,7 +23,6 @@ use tokio::runtime::Runtime;
 use tokio::sync::{OnceCell, Semaphore};
 use tokio::task::JoinHandle;
 
-const ALLOWANCE: Duration = Duration::from_millis(1500);
 const REQUESTS_AT_ONCE: usize = 32;
 /// The largest remote entry, compressed or not.
 const MAX_ENTRY: u64 = 512 << 20;
@@ -160,6 +159,7 @@ impl Client {
 impl Remote {
     pub(super) fn new(settings: RemoteSettings) -> Remote {
         Remote {
+            allowance: Mutex::new(settings.timeout),
             client: Arc::new(Client {
                 settings,
                 store: OnceCell::new(),
@@ -169,7 +169,6 @@ impl Remote {
             runtime: OnceLock::new(),
             downloads: Mutex::default(),
             uploads: Mutex::default(),
-            allowance: Mutex::new(ALLOWANCE),
         }
     }
 
@@ -230,7 +229,7 @@ impl Remote {
     pub(super) fn settle(&self) -> (BTreeMap<&'static str, u64>, Option<String>) {
         {
             let mut allowance = lock(&self.allowance);
-            *allowance = ALLOWANCE.min(*allowance);
+            *allowance = self.settings().timeout.min(*allowance);
         }
         for upload in std::mem::take(&mut *lock(&self.uploads)) {
             self.wait(upload);
@@ -253,7 +252,9 @@ impl Remote {
     pub fn probe(&self) -> Result<()> {
         let key = blake3::hash(b"probe");
         self.block_on(async {
-            tokio::time::timeout(ALLOWANCE, self.client.download(&key)).await?.map(drop)
+            tokio::time::timeout(self.settings().timeout, self.client.download(&key))
+                .await?
+                .map(drop)
         })
     }
 }

@@ -215,7 +215,12 @@ impl ImageLink<'_> {
                 found.is_file() && !crate::cache::Stamp::of(&found).settled_before(since)
             })
         };
-        ours.flatten().filter(is_new).map(|entry| OutputFile::read(entry.path())).collect()
+        let read = |entry: walkdir::DirEntry| {
+            let mut file = OutputFile::read(entry.path())?;
+            file.needs_dir = entry.depth() > 1;
+            Ok(file)
+        };
+        ours.flatten().filter(is_new).map(read).collect()
     }
 
     /// The arguments with which stock runs clang, less those that matter only to LTO if there is none.

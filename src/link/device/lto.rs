@@ -5,7 +5,7 @@ use super::{ImageLink, Selection};
 use crate::cache::{Key, KeyBuilder};
 use crate::exec::in_parallel;
 use crate::format::target::Family;
-use crate::format::{amdgpu_note, elf_edit, symbols};
+use crate::format::{amdgpu_note, elf_edit, ptx, symbols};
 use crate::link::diagnostics::Diagnostics;
 use crate::link::extract::Module;
 use crate::link::{Session, environment, kinds};
@@ -14,6 +14,8 @@ use crate::split::{self, Listing, Obstacle, Plan, StandIns, Summary, Unit};
 use anyhow::{Context, Result, ensure};
 use blake3::Hash;
 use bstr::BString;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -74,8 +76,8 @@ impl<'a> Lto<'a> {
             .field("codegen", &self.codegen))
     }
 
-    fn compile(&self, modules: Vec<Input>) -> Result<Work> {
-        let job = Job::Compile(Compile { modules, codegen: self.codegen.clone() });
+    fn compile(&self, modules: Vec<Input>, is_unit: bool) -> Result<Work> {
+        let job = Job::Compile(Compile { modules, is_unit, codegen: self.codegen.clone() });
         Ok(Work {
             tool: self.session.lib_llvm()?,
             action: Action::Llvm { options: self.link.options.llvm.clone(), job },
@@ -104,7 +106,7 @@ impl<'a> Lto<'a> {
             let input = |(module, fates): (&&Module, &Vec<_>)| {
                 Ok(Input { code: module.bytes(self.session)?, fates: fates.clone() })
             };
-            self.compile(self.modules.iter().zip(&fates).map(input).collect::<Result<_>>()?)
+            self.compile(self.modules.iter().zip(&fates).map(input).collect::<Result<_>>()?, false)
         })?;
         self.finish(&tasks, outputs, &[StandIns::default()])
     }
@@ -234,7 +236,7 @@ impl<'a> Lto<'a> {
                     .scratch
                     .write(&self.link.file(&format!("unit-{number}.{slice}.ll")), &input.code)?;
             }
-            self.compile(inputs)
+            self.compile(inputs, true)
         })?;
         let mut objects = self.finish(&tasks, outputs, &stand_ins)?;
         if self.link.group.family == Family::Amdgpu {
@@ -290,7 +292,13 @@ impl<'a> Lto<'a> {
             kinds::ASSEMBLE.key().field("ptxas", &ptxas.identity()).field("options", args);
         let settings =
             settings.field("environment", &environment::variables(&[environment::OF_CUDA_TOOLS]));
-        let key = |ptx: &[u8]| settings.clone().field("PTX", &blake3::hash(ptx)).finish();
+        let key = |ptx: &[u8]| {
+            settings
+                .clone()
+                .field("PTX", &blake3::hash(ptx))
+                .field("sources", &source_stamps(ptx))
+                .finish()
+        };
         let tasks = objects.files.iter().zip(units);
         let tasks: Vec<_> = tasks
             .map(|(ptx, unit)| Task {
@@ -312,4 +320,10 @@ impl<'a> Lto<'a> {
         }
         Ok(())
     }
+}
+
+/// With line information, ptxas writes the size and time of each source file into the cubin.
+fn source_stamps(ptx: &[u8]) -> Vec<Option<(u64, i64)>> {
+    let stamp = |path: &Path| path.metadata().ok().map(|file| (file.len(), file.mtime()));
+    ptx::source_files(ptx).map(stamp).collect()
 }

@@ -18,14 +18,16 @@ use crate::args::linker::Role;
 use crate::cache::{Computed, KeyBuilder};
 use crate::format::target::{Family, OffloadKind, Target};
 use crate::llvm::WorkerFailed;
-use crate::split::{self, Obstacle};
+use crate::split::{self, Grain, Obstacle};
 use crate::toolchain::{Tool, find_cuda_tool, libraries::dirs_in};
 use anyhow::{Context, Result, ensure};
-use bstr::BString;
+use bstr::{BString, ByteSlice};
 use lto::{Lto, Objects};
 use options::Options;
 use selection::Selection;
 use serde::{Deserialize, Serialize};
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
 use std::sync::Arc;
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -61,10 +63,38 @@ pub struct ImageLink<'a> {
     needs_their_lto: Option<String>,
 }
 
+/// Stock's tools add options of their own to LLVM's. The C API would ignore those in silence, and
+/// those for LLVM's own LTO driver, which offlink does not use.
+fn unknown_llvm_option(session: &Session, options: &[BString]) -> Result<Option<BString>> {
+    if options.is_empty() || session.toolchain.lib_llvm.is_none() {
+        return Ok(None);
+    }
+    let library = session.lib_llvm()?;
+    let key = kinds::LLVM_OPTIONS.key().field("LLVM", &library.identity()).finish();
+    let help = session.cached(&key, || {
+        Ok(crate::exec::run(crate::exec::own_command(["llvm-options"]).arg(&library.path))?.stdout)
+    })?;
+    fn name(option: &[u8]) -> &[u8] {
+        option
+            .trim_start_with(|c| c == ' ' || c == '-')
+            .fields_with(|c| " =[".contains(c))
+            .next()
+            .unwrap_or_default()
+    }
+    let is_known = |option: &&BString| {
+        !name(option).contains_str("lto")
+            && help.lines().any(|line| line.starts_with(b"  -") && name(line) == name(option))
+    };
+    Ok(options.iter().find(|option| !is_known(option)).cloned())
+}
+
 impl<'a> ImageLink<'a> {
     pub fn new(session: &'a Session<'a>, group: &'a Group) -> Result<Self> {
         let target = &group.target;
         let mut options = Options::new(session.request, session.profile, target, group.family)?;
+        if let Some(unknown) = unknown_llvm_option(session, &options.llvm)? {
+            options.leave_to_driver(OsStr::from_bytes(&unknown), false);
+        }
         let named = session.request.device.libraries.iter().filter(|(of, _)| of.runs_on(target));
         let named: Vec<_> = named
             .map(|(_, path)| inputs::InputFile { path: path.clone(), is_lazy: false, arg: None })
@@ -224,7 +254,7 @@ impl<'a> ImageLink<'a> {
             );
             self.build(None)?.value
         } else {
-            let is_whole = (self.needs_their_lto.is_some() || !session.settings.split)
+            let is_whole = (self.needs_their_lto.is_some() || session.settings.split.is_none())
                 && !self.options.has_side_files;
             let key = self
                 .key(if is_whole { &kinds::WHOLE_IMAGE } else { &kinds::IMAGE }.key())?
@@ -341,8 +371,8 @@ impl<'a> ImageLink<'a> {
             return self.leave_lto_to_driver(selection, image);
         }
         let lto = Lto::new(self, selection);
-        if session.settings.split {
-            let Err(obstacle) = self.make_split(&lto, selection, cpu, image)? else {
+        if let Some(grain) = session.settings.split {
+            let Err(obstacle) = self.make_split(&lto, grain, selection, cpu, image)? else {
                 return Ok(());
             };
             image.not_split = Some(obstacle);
@@ -378,6 +408,7 @@ impl<'a> ImageLink<'a> {
     fn make_split(
         &self,
         lto: &Lto,
+        grain: Grain,
         selection: &Selection,
         cpu: Option<&linker::CpuLink>,
         image: &mut Image,
@@ -391,7 +422,7 @@ impl<'a> ImageLink<'a> {
         };
         let summaries: Vec<_> = summaries.iter().collect();
         let span = self.session.recorder.span("plan", &self.name());
-        let plan = match split::plan(&summaries, &selection.resolution, self.group.family) {
+        let plan = match split::plan(&summaries, &selection.resolution, self.group.family, grain) {
             Ok(plan) if plan.units.is_empty() => return Ok(Err("no kernels".into())),
             Ok(plan) => plan,
             Err(obstacle) => return Ok(Err(obstacle)),

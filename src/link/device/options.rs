@@ -30,18 +30,12 @@ const LOCAL_LLVM_OPTIONS: [&str; 12] = [
 const FILE_WORDS: [&str; 9] =
     ["file", "path", "dir", "output", "plugin", "load", "replay", "summary", "list"];
 /// Driver options that only the toolchain's own LTO honours, and that read no file.
-const DRIVER_ONLY: [&str; 4] = ["-R", "-flto=thin", "-mcode-object-version=", "-fno-"];
+const DRIVER_ONLY: [&str; 3] = ["-R", "-mcode-object-version=", "-fno-"];
 const WITH_SIDE_FILES: [&str; 3] =
     ["-fsave-optimization-record", "-foptimization-record-passes=", "-gsplit-dwarf"];
 /// Driver options that make no difference to a link of finished device code.
-const WITHOUT_EFFECT: [&str; 6] = [
-    "-flto-partitions=",
-    "--rocm-path=",
-    "--rocm-device-lib-path=",
-    "-flto=full",
-    "-flto=auto",
-    "-W",
-];
+const WITHOUT_EFFECT: [&str; 5] =
+    ["-flto-partitions=", "--rocm-path=", "--rocm-device-lib-path=", "-flto=", "-W"];
 
 #[derive(Debug, Default)]
 pub struct Options {

@@ -1,0 +1,40 @@
+//! The little that offlink reads of PTX.
+
+use bstr::ByteSlice;
+use std::collections::HashMap;
+use std::path::Path;
+
+/// The source files that its line information names.
+pub fn source_files(ptx: &[u8]) -> impl Iterator<Item = &Path> {
+    let path = |at: usize| ptx[at..].lines().next()?.split_str("\"").nth(1)?.to_path().ok();
+    ptx.find_iter("\t.file\t").filter_map(path)
+}
+
+fn names(text: &[u8]) -> impl DoubleEndedIterator<Item = &[u8]> {
+    let words = text.split(|c| !c.is_ascii_alphanumeric() && !b"_$.".contains(c));
+    words.filter(|word| word.first().is_some_and(|first| *first != b'.' && !first.is_ascii_digit()))
+}
+
+fn declares_variable(line: &[u8]) -> bool {
+    let is_space = |word: &[u8]| matches!(word, b".global" | b".const" | b".shared");
+    line.starts_with(b".") && line.fields().take(2).any(is_space)
+        || line.starts_with(b"// ") && line.ends_with(b" has been demoted")
+}
+
+/// Puts the variables into one fixed order, each after those that it refers to. LLVM writes what an
+/// initialiser refers to in the order of addresses in its own memory, which differs from run to run.
+pub fn sort_variables(ptx: &[u8]) -> Vec<u8> {
+    let mut lines: Vec<_> = ptx.split_str("\n").collect();
+    let places: Vec<_> =
+        (0..lines.len()).filter(|place| declares_variable(lines[*place])).collect();
+    let (mut depths, mut variables) = (HashMap::new(), Vec::new());
+    for line in places.iter().map(|place| lines[*place]) {
+        let (declaration, value) = line.split_once_str(" = ").unwrap_or((line, b""));
+        let depth = names(value).filter_map(|name| depths.get(name)).max().map_or(0, |d| d + 1);
+        depths.extend(names(declaration).next_back().map(|name| (name, depth)));
+        variables.push((depth, line));
+    }
+    variables.sort_unstable();
+    places.iter().zip(variables).for_each(|(place, (_, line))| lines[*place] = line);
+    bstr::join("\n", lines)
+}

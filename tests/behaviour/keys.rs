@@ -1,0 +1,275 @@
+//! No false hit: change one thing, and see a miss and a cold link's bytes.
+
+use crate::support::*;
+use std::process::Command;
+
+/// Changes a file's content and nothing else that `stat` shows, bar its ctime.
+fn tamper(project: &Project, file: &str, old: &[u8], new: &[u8]) {
+    let (path, mut bytes) = (project.path(file), project.read(file));
+    let at =
+        memchr::memmem::find(&bytes, old).unwrap_or_else(|| panic!("{file} lacks {}", text(old)));
+    bytes[at..at + new.len()].copy_from_slice(new);
+    let modified = path.metadata().unwrap().modified().unwrap();
+    project.write("../tampered", bytes);
+    project.run(&format!("cp ../tampered {file}"));
+    std::fs::File::open(path).unwrap().set_modified(modified).unwrap();
+}
+
+fn append_byte(project: &Project, file: &str) {
+    project.run(&format!("truncate -s +1 {file}"));
+}
+
+#[track_caller]
+fn assert_misses(project: &Project, what: &str, stage: &str, link: impl Fn() -> Command) {
+    link().passes();
+    assert!(!project.was_hit() && project.counts(stage).1 > 0, "{what} did not miss in {stage}");
+    assert!(project.read("app") == project.cold(link()), "{what} did not give a cold link's bytes");
+    link().passes();
+    assert!(project.was_hit(), "after {what}, a repeat missed: {:?}", project.bypasses());
+}
+
+#[test]
+fn each_input_of_the_host_link_counts_with_each_linker() {
+    for linker in ["bfd", "gold", "lld", "mold"] {
+        let project = Project::sample("cpu22");
+        let text_in = |name: &str, text: &str| {
+            project.write(format!("{name}.c"), format!("const char {name}[] = \"{text}\";"));
+            project.run(&format!("cc -fPIC -c {name}.c"));
+        };
+        ["plain", "member", "late", "inner"].iter().for_each(|name| text_in(name, "text-one"));
+        project.write("exports", "{ global: main; local: *; };");
+        project.write("script.ld", "INPUT(inner.o)");
+        for command in
+            ["mkdir first second", "ar rcsT thin.a member.o", "ar rcs second/liblate.a late.o"]
+        {
+            project.run(command);
+        }
+        let args = format!(
+            "main.o part.o plain.o script.ld -Wl,-u,member,-u,late,--version-script=exports thin.a -Lfirst -Lsecond -llate -fuse-ld={linker} -o app"
+        );
+        let link = || project.link(&args);
+        // Only a file this old has its hash remembered.
+        std::thread::sleep(std::time::Duration::from_millis(2100));
+        link().passes();
+        let changes: [(&str, &dyn Fn()); 6] = [
+            ("an edit that keeps size and mtime", &|| {
+                tamper(&project, "plain.o", b"text-one", b"text-two")
+            }),
+            ("a thin archive's member", &|| tamper(&project, "member.o", b"text-one", b"text-two")),
+            ("a file named in a script", &|| tamper(&project, "inner.o", b"text-one", b"text-two")),
+            ("a file named by an option", &|| project.write("exports", "{ global: *; };")),
+            ("a library earlier on the path", &|| {
+                text_in("late", "text-two");
+                project.run("ar rcs first/liblate.a late.o");
+            }),
+            ("a shared library beside an archive", &|| {
+                drop(project.run("cc -shared late.o -o first/liblate.so"))
+            }),
+        ];
+        for (what, change) in changes {
+            change();
+            assert_misses(&project, &format!("{what} ({linker})"), "host_link", link);
+        }
+        assert_misses(&project, "the environment", "host_link", || {
+            let mut link = link();
+            link.env("LD_RUN_PATH", "/somewhere");
+            link
+        });
+    }
+}
+
+#[test]
+fn each_class_of_option_counts() {
+    let project = Project::sample("nv19-lto");
+    project.link("main.o part.o -o app").passes();
+    for (options, stage) in [
+        ("-O3", "lto"),
+        ("-mllvm -inline-threshold=0", "lto"),
+        ("-fopenmp-target-jit", "lto"),
+        ("-Xcuda-ptxas --maxrregcount=64", "assemble"),
+        ("-g", "assemble"),
+        ("-Wl,-z,now", "host_link"),
+    ] {
+        assert_misses(&project, options, stage, || {
+            project.link(&format!("main.o part.o {options} -o app"))
+        });
+    }
+    // An unknown option may name a file, so nothing that it bears on is cached.
+    project
+        .link("main.o part.o -Xoffload-linker -Wl,--suppress-stack-size-warning -o app")
+        .passes();
+    assert_eq!(project.bypasses(), ["stock: device option --suppress-stack-size-warning"]);
+}
+
+#[test]
+fn each_tool_and_the_device_runtime_count_by_content() {
+    let mut project = Project::sample("nv19-lto");
+    let (tools, llvm) = (toolchains(), "/usr/lib/llvm-19");
+    project.run("mkdir -p cuda/bin llvm/bin llvm/lib runtime");
+    project.run(&format!("cp {tools}/cuda/bin/ptxas {tools}/cuda/bin/nvlink cuda/bin"));
+    project.run(&format!("ln -s {tools}/cuda/include {tools}/cuda/nvvm {tools}/cuda/lib64 cuda"));
+    project.run(&format!("cp {llvm}/bin/clang {llvm}/bin/lld llvm/bin"));
+    project.run("ln -s lld llvm/bin/ld.lld");
+    project.run("cp /usr/lib/x86_64-linux-gnu/libLLVM.so.19.1 llvm/lib");
+    project.run(&format!("cp {}/libomptarget.devicertl.a runtime", project.config.runtime_dir));
+    project.config.driver = "llvm/bin/clang --driver-mode=g++ -Lruntime".into();
+    let link = || project.link("main.o part.o --cuda-path=cuda -o app");
+    link().passes();
+    for (file, stage) in [
+        ("cuda/bin/ptxas", "assemble"),
+        ("cuda/bin/nvlink", "device_link"),
+        ("llvm/lib/libLLVM.so.19.1", "lto"),
+        ("llvm/bin/clang", "wrap"),
+        ("llvm/bin/lld", "host_link"),
+    ] {
+        append_byte(&project, file);
+        assert_misses(&project, file, stage, link);
+    }
+    // The archive holds a runtime for each architecture; ours has a string that names it.
+    let archive = project.read("runtime/libomptarget.devicertl.a");
+    let ours = memchr::memmem::find(&archive, b"\0+ptx63\0sm_80\0")
+        .or(memchr::memmem::find(&archive, b"\0sm_80\0"))
+        .unwrap();
+    let feature = memchr::memmem::rfind(&archive[..ours + 20], b"+ptx63").unwrap();
+    tamper(
+        &project,
+        "runtime/libomptarget.devicertl.a",
+        &archive[feature..feature + 24],
+        b"+ptx64",
+    );
+    assert_misses(&project, "the device runtime", "lto", link);
+}
+
+#[test]
+fn the_tool_behind_a_wrapper_script_counts() {
+    let project = Project::sample("cpu22");
+    project.run("cp /usr/bin/ld.bfd real-ld");
+    project.script("ld", &format!("exec {}/real-ld \"$@\"", project.dir.display()));
+    let link = || project.link("main.o part.o --ld-path=./ld -o app");
+    link().passes();
+    append_byte(&project, "real-ld");
+    assert_misses(&project, "the real linker", "host_link", link);
+}
+
+#[test]
+fn an_input_replaced_during_the_link_is_not_cached() {
+    let project = Project::sample("cpu22");
+    for (name, word) in [("first", "text-one"), ("second", "text-two")] {
+        project.write("word.c", format!("const char word[] = \"{word}\";"));
+        project.run(&format!("cc -c word.c -o {name}.o"));
+    }
+    project.run("cp first.o word.o");
+    // The linker sees the second text; before and after, the file has the first.
+    let swap = "case \"$*\" in *word.o*) [ -e once ] || cp second.o word.o; ld.lld-22 \"$@\"; [ -e once ] || cp first.o word.o; : >once;; *) exec ld.lld-22 \"$@\";; esac";
+    project.script("swapping-ld", swap);
+    let link = "main.o part.o word.o --ld-path=./swapping-ld -o app";
+    project.link(link).passes();
+    assert_eq!(project.bypasses(), ["not cached: a file that changed during the link"]);
+    project.link(link).passes();
+    assert!(memchr::memmem::find(&project.read("app"), b"text-one").is_some());
+}
+
+#[test]
+fn earlier_states_hit_again_and_a_host_edit_runs_no_device_tool() {
+    let project = Project::sample("amd19");
+    let link = "main.o part.o host.o -o app";
+    let mut programs = Vec::new();
+    for value in [1, 2, 1] {
+        project.build("host.cpp", &format!("int value = {value};"));
+        let tools = project.tools_run_by(link);
+        programs.push(project.read("app"));
+        assert!(programs.len() == 1 || tools == ["ld.lld"][..3 - programs.len()], "{tools:?}");
+    }
+    assert!(programs[0] == programs[2] && programs[0] != programs[1]);
+}
+
+/// What tools may open without its being in a key, and why that is safe.
+const UNKEYED: [(&[&str], &str); 5] = [
+    (&["/proc/", "/sys/", "/dev/"], "the machine's size and state, which no output depends on"),
+    (
+        &["/etc/ld.so.cache", "/etc/localtime", "/usr/lib/locale/", "/usr/share/locale/", "gconv"],
+        "the C library's own set-up",
+    ),
+    (
+        &["/etc/os-release", "/etc/debian_version", "/etc/lsb-release"],
+        "clang's choice of default linker options, which are keyed",
+    ),
+    (
+        &[
+            "/libc.so",
+            "/libm.so",
+            "/libdl",
+            "/librt",
+            "/libpthread",
+            "/libstdc++",
+            "/libgcc_s",
+            "/libz",
+            "/libxml2",
+            "/libicu",
+            "/liblzma",
+        ],
+        "general libraries",
+    ),
+    (
+        &["/libedit", "/libffi", "/libtinfo", "/libbsd", "/libmd", "/libcrypto", "/libjansson"],
+        "general libraries",
+    ),
+];
+
+#[test]
+fn every_file_that_a_tool_opens_is_in_a_key_or_on_the_list() {
+    for (config, linker) in
+        [("nv19-lto", "bfd"), ("amd19", "gold"), ("cpu22-lto", "mold"), ("cpu19", "lld")]
+    {
+        let project = Project::sample(config);
+        let link = format!("main.o part.o -fuse-ld={linker} -o app");
+        let cold = project.traced("openat,open,execve,clone,clone3,vfork", &link);
+        // Whatever a hit examines is in its key.
+        let real = |path: &str| project.path(path).canonicalize().ok();
+        let hit = project.traced("statx,execve", &link);
+        assert!(project.was_hit());
+        let keyed: std::collections::HashSet<_> =
+            hit.lines().filter_map(|line| real(line.split('"').nth(1)?)).collect();
+
+        let mut starts = cold.lines().filter(|line| line.contains("execve("));
+        let tools: Vec<_> =
+            starts.by_ref().skip(3).filter_map(|line| line.split(' ').next()).collect();
+        assert!(tools.len() >= 3);
+        let of_tools = cold.lines().filter(|line| {
+            tools.contains(&line.split(' ').next().unwrap()) && !line.contains("O_DIRECTORY")
+        });
+        for path in of_tools.filter_map(|line| line.split('"').nth(1)) {
+            let is_listed =
+                UNKEYED.iter().flat_map(|(parts, _)| *parts).any(|part| path.contains(part));
+            let is_keyed = real(path).is_none_or(|file| {
+                keyed.contains(&file) || file == project.path("app") || !file.is_file()
+            });
+            assert!(is_listed || is_keyed, "{config} with {linker}: {path} is in no key");
+        }
+    }
+}
+
+#[test]
+fn verifying_finds_a_result_that_does_not_repeat() {
+    let project = Project::sample("cpu22-lto");
+    project.script(
+        "ld",
+        "case \"$*\" in *main.o*) set -- \"$@\" --defsym=mood=$MOOD;; esac; exec ld.lld-22 \"$@\"",
+    );
+    let link = |mood: &str| {
+        let mut link = project.link("main.o part.o --ld-path=./ld -o app");
+        text(&link.env("MOOD", mood).env("OFFLINK_VERIFY", "1").passes().stderr)
+    };
+    assert_eq!((link("1"), link("1")), Default::default());
+    for stage in ["extract", "summary", "lto", "device_link", "wrap", "host_link"] {
+        assert!(
+            project.json("explain")["stages"][stage]["verified"].as_u64().unwrap() > 0,
+            "{stage}"
+        );
+    }
+    let warning = link("2");
+    assert!(
+        warning.contains("stage host_link differed") && warning.lines().count() == 1,
+        "{warning}"
+    );
+}

@@ -1,0 +1,18 @@
+//! offlink as its users meet it, with real compilers, linkers and servers.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod build_systems;
+mod commands;
+mod errors;
+mod faults;
+mod formats;
+mod fuzz;
+mod generated;
+mod inputs;
+mod keys;
+mod original;
+mod properties;
+mod remote;
+mod slurm;

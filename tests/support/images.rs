@@ -1,0 +1,128 @@
+//! Compares GPU images, which cannot be run here, by what their kernels declare.
+
+use super::Project;
+use object::{Object, ObjectSection, ObjectSymbol};
+use std::collections::{BTreeMap, BTreeSet};
+
+/// Registers, shared memory, scratch and so on, by kernel.
+pub type Resources = BTreeMap<String, BTreeMap<String, u64>>;
+
+pub struct Image {
+    pub arch: String,
+    pub bytes: Vec<u8>,
+    pub path: String,
+}
+
+impl Project {
+    pub fn images(&self, program: &str) -> Vec<Image> {
+        let listed = self.json(&format!("inspect {program} --extract ../images-of-{program}"));
+        let image = |item: &serde_json::Value| {
+            let path = item["extracted_to"].as_str().unwrap().to_owned();
+            Image { arch: item["arch"].as_str().unwrap().into(), bytes: self.read(&path), path }
+        };
+        listed.as_array().unwrap().iter().map(image).collect()
+    }
+
+    pub fn resources(&self, image: &Image) -> Resources {
+        if image.arch.starts_with("gfx") {
+            let notes = offlink::format::amdgpu_note::read(&image.bytes).unwrap();
+            let fields = [
+                ".vgpr_count",
+                ".agpr_count",
+                ".sgpr_count",
+                ".group_segment_fixed_size",
+                ".private_segment_fixed_size",
+            ];
+            let kernels =
+                notes.iter().flat_map(|(_, note)| note["amdhsa.kernels"].as_array().unwrap());
+            let of = |kernel: &rmpv::Value| {
+                fields.map(|field| (field.to_owned(), kernel[field].as_u64().unwrap_or(0))).into()
+            };
+            return kernels
+                .map(|kernel| (kernel[".name"].as_str().unwrap().to_owned(), of(kernel)))
+                .collect();
+        }
+        let kernels = offlink::format::symbols::elf_kernels(&image.bytes).unwrap();
+        let dump = self.run(&format!("cuobjdump --dump-resource-usage {}", image.path));
+        let parse = |function: &str| {
+            let (name, rest) = function.split_once(":\n")?;
+            let fields =
+                rest.lines().next()?.split_whitespace().filter_map(|field| field.split_once(':'));
+            let wanted =
+                fields.filter(|(name, _)| ["REG", "STACK", "SHARED", "LOCAL"].contains(name));
+            Some((
+                name.to_owned(),
+                wanted
+                    .map(|(name, value)| (name.to_owned(), value.parse().unwrap_or(u64::MAX)))
+                    .collect(),
+            ))
+        };
+        dump.split("Function ")
+            .skip(1)
+            .filter_map(parse)
+            .filter(|(name, _)| kernels.iter().any(|kernel| kernel == name))
+            .collect()
+    }
+
+    /// The images of `ours` have stock's symbols and execution modes, and no kernel needs more.
+    #[track_caller]
+    pub fn assert_kernels_match(&self, ours: &str, stock: &str) {
+        let (ours, stock) = (self.images(ours), self.images(stock));
+        assert_eq!(
+            Vec::from_iter(ours.iter().map(|i| &i.arch)),
+            Vec::from_iter(stock.iter().map(|i| &i.arch))
+        );
+        for (ours, stock) in ours.iter().zip(&stock) {
+            assert_eq!(exported(ours), exported(stock));
+            let (our_modes, stock_modes) = (execution_modes(ours), execution_modes(stock));
+            for (name, mode) in &stock_modes {
+                // With fewer callers to consider, the optimiser can turn more generic kernels SPMD.
+                let is_improved =
+                    (mode[2], our_modes[name][2]) == (1, 3) && mode[3..] == our_modes[name][3..];
+                assert!(
+                    our_modes[name] == *mode || is_improved,
+                    "{name}: {:?}, not {mode:?}",
+                    our_modes[name]
+                );
+            }
+            if ours.arch.starts_with("gfx") {
+                assert_eq!(offlink::format::amdgpu_note::read(&ours.bytes).unwrap().len(), 1);
+            }
+            let (ours, stock) = (self.resources(ours), self.resources(stock));
+            assert!(!ours.is_empty() && ours.keys().eq(stock.keys()), "{ours:?} against {stock:?}");
+            for (kernel, used) in &ours {
+                // Hardware hands registers out in eights. Within that, importing a variable may cost one.
+                let step =
+                    |name: &str| if name.ends_with("gpr_count") || name == "REG" { 8 } else { 1 };
+                let is_within = used.iter().all(|(name, amount)| {
+                    *amount <= stock[kernel][name].next_multiple_of(step(name))
+                });
+                assert!(is_within, "{kernel} needs {used:?}, but with stock {:?}", stock[kernel]);
+            }
+        }
+    }
+}
+
+/// Variables that units share have made-up names; cubins show them, as they have no hidden symbols.
+pub fn exported(image: &Image) -> BTreeSet<String> {
+    let file = object::File::parse(&*image.bytes).unwrap();
+    let symbols =
+        if image.arch.starts_with("sm_") { file.symbols() } else { file.dynamic_symbols() };
+    let names = symbols
+        .filter(|symbol| symbol.is_global() && !symbol.is_undefined())
+        .map(|symbol| symbol.name().unwrap().to_owned());
+    names.filter(|name| !name.starts_with("__offlink_unit_")).collect()
+}
+
+/// The configuration that the OpenMP runtime reads before it launches each kernel.
+fn execution_modes(image: &Image) -> BTreeMap<String, Vec<u8>> {
+    let file = object::File::parse(&*image.bytes).unwrap();
+    let environments =
+        file.symbols().filter(|symbol| symbol.name().unwrap().ends_with("_kernel_environment"));
+    let read = |symbol: object::Symbol| {
+        let section = file.section_by_index(symbol.section_index().unwrap()).unwrap();
+        let start = (symbol.address() - section.address()) as usize;
+        (symbol.name().unwrap().to_owned(), section.data().unwrap()[start..start + 28].to_vec())
+    };
+    environments.map(read).collect()
+}
