@@ -139,7 +139,15 @@ impl HostLink<'_> {
         let (session, line) = (self.session, &self.session.request.host);
         let span = session.recorder.span("host_link", "linker");
         let args = self.args(objects, &strip::strip(session, &self.inputs.files, self.modules)?);
-        let (partial, linking) = (Temporary::new(line.output()), Instant::now());
+        // A failed link leaves no output, but must not take an input of the same name with it.
+        let real = line.output().canonicalize().ok();
+        let is_input = real.is_some()
+            && self.inputs.files.iter().any(|file| {
+                file.path.file_name() == line.output().file_name()
+                    && file.path.canonicalize().ok() == real
+            });
+        let (partial, linking) =
+            ((!is_input).then(|| Temporary::new(line.output())), Instant::now());
         let linked = self.linker.run(session, args, "host")?;
         if line.is_relocatable() && !objects.is_empty() {
             self.make_private()?;
@@ -150,7 +158,7 @@ impl HostLink<'_> {
             program.as_ref().map_or(&[], |program| &program.bytes),
         )?;
         let side_files = self.side_files(&linked)?;
-        partial.keep();
+        partial.into_iter().for_each(Temporary::keep);
         show(&linked.printed);
         session.cache.count_miss(kinds::HOST_LINK.result, linking.elapsed());
         drop(span);

@@ -76,6 +76,9 @@ fn a_failing_host_link_relays_the_linker() {
     let project = Project::sample("cpu22");
     refused(&project, "main.o", &["'ld.lld' failed", "undefined symbol: part(int)"]);
     refused(&project, "main.o part.o -lnowhere", &["nowhere"]);
+    let onto_input = project.wrapper_args("main.o part.o -fuse-ld=bfd -o part.o");
+    project.offlink("link").args(onto_input).fails_with(&["same as output"]);
+    assert!(project.path("part.o").exists());
 }
 
 #[test]

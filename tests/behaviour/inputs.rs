@@ -254,7 +254,8 @@ fn one_program_may_mix_models_and_architectures() {
         project.write(format!("{name}.o"), other.read("k.o"));
     }
     project.write("../librecorder.so", hip.read("../librecorder.so"));
-    let inputs = "main.o cuda.o part.o hip.o -L.. -lrecorder";
+    // libomptarget 22 crashes, with stock too, if another model's entries come between its own.
+    let inputs = "main.o part.o cuda.o hip.o -L.. -lrecorder";
     project.link(&format!("{inputs} -o app")).quietly();
     project.stock(&format!("{inputs} -o stock")).passes();
     let calls = |program| {

@@ -103,7 +103,7 @@ impl Project {
     }
 }
 
-/// Variables that units share have made-up names; cubins show them, as they have no hidden symbols.
+/// Cubins have no hidden symbols, so they also show what units share, and ptxas's own helpers.
 pub fn exported(image: &Image) -> BTreeSet<String> {
     let file = object::File::parse(&*image.bytes).unwrap();
     let symbols =
@@ -111,7 +111,9 @@ pub fn exported(image: &Image) -> BTreeSet<String> {
     let names = symbols
         .filter(|symbol| symbol.is_global() && !symbol.is_undefined())
         .map(|symbol| symbol.name().unwrap().to_owned());
-    names.filter(|name| !name.starts_with("__offlink_unit_")).collect()
+    names
+        .filter(|name| !name.starts_with("__offlink_unit_") && !name.starts_with("__cuda_sm"))
+        .collect()
 }
 
 /// The configuration that the OpenMP runtime reads before it launches each kernel.

@@ -64,7 +64,7 @@ impl Client {
     }
 
     fn describe(&self, error: &anyhow::Error) -> String {
-        let reason = self.settings.redact(error.to_string());
+        let reason = self.settings.redact(error.root_cause().to_string());
         let reason: String = reason.chars().take_while(|c| !c.is_control()).take(240).collect();
         format!("remote cache {}: {reason}", self.settings.url)
     }
