@@ -34,12 +34,20 @@ impl<'a> Selection<'a> {
         };
         let candidates: Vec<_> = all.iter().map(candidate).collect();
         let taken = resolve::select(&candidates, roots, take_all);
-        let resolution = Resolution::new(
-            &taken.iter().map(|number| &candidates[*number]).collect::<Vec<_>>(),
-            roots,
-        );
         let modules: Vec<_> =
             taken.iter().map(|number| (all[*number].0, all[*number].1.as_slice())).collect();
+        // A cubin has no hidden symbols: the driver can launch any kernel by name, registered or
+        // not. Template kernels are what is weak and yet not omittable.
+        let of_cuda = modules.iter().filter(|(module, _)| module.label().kind == OffloadKind::Cuda);
+        let kernels = of_cuda
+            .flat_map(|(_, symbols)| symbols.iter())
+            .filter(|s| s.defined && s.weak && !s.omittable);
+        let roots: Vec<_> =
+            roots.iter().chain(kernels.map(|symbol| &symbol.name)).cloned().collect();
+        let resolution = Resolution::new(
+            &taken.iter().map(|number| &candidates[*number]).collect::<Vec<_>>(),
+            &roots,
+        );
         let (defined, taken) = (defined_names(&modules), BTreeSet::from_iter(taken));
         let skipped = all.iter().enumerate().filter(|(number, _)| !taken.contains(number));
         let left_out = skipped
