@@ -12,6 +12,7 @@ pub mod ffi;
 pub mod format;
 pub mod link;
 pub mod llvm;
+pub mod resolve;
 pub mod settings;
 pub mod split;
 pub mod toolchain;

@@ -11,7 +11,6 @@ mod inputs;
 mod kinds;
 mod output;
 pub mod report;
-pub mod resolve;
 pub mod scan;
 mod session;
 mod strip;
@@ -20,7 +19,6 @@ mod wrap;
 pub use device::slurm::serve as serve_slurm_task;
 pub use inputs::file_type;
 pub use kinds::STAGES;
-pub use resolve::Resolution;
 
 use crate::args::Request;
 use crate::cache::{Cache, Key, Watch};

@@ -1,8 +1,8 @@
 //! The definitions of a whole device program and their references, after symbol resolution.
 
 use super::{Global, Obstacle, Shape, Summary, Use};
-use crate::link::Resolution;
 use crate::llvm::Fate;
+use crate::resolve::Resolution;
 use std::collections::HashMap;
 
 pub type Node = usize;

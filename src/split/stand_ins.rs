@@ -21,6 +21,10 @@ impl StandIns {
         self.0.is_empty()
     }
 
+    pub fn restored(&self, text: Vec<u8>) -> Vec<u8> {
+        self.restore(&text).unwrap_or(text)
+    }
+
     /// Puts the real names back into a symbol's name, PTX or a message; `None` if it has no
     /// stand-in. They are sought within words too, since LLVM derives names such as `<kernel>.kd`.
     pub fn restore(&self, text: &[u8]) -> Option<Vec<u8>> {

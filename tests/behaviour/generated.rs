@@ -90,6 +90,7 @@ fn try_programs(config: &str, seeds: std::ops::Range<usize>, edits: usize) {
                 assert_eq!(project.output_of("app"), project.output_of("stock"));
             } else {
                 project.assert_kernels_match("app", "stock");
+                project.assert_no_kernel_needs_more("app", "stock");
             }
             assert!(project.read("app") == project.cold(link("app")));
 
@@ -133,12 +134,31 @@ fn a_fresh_checkout_elsewhere_optimises_nothing() {
             project.link("main.o -o app").env("OFFLINK_DIR", first.cache()).quietly();
         }
         assert!(first.counts("lto").0 > 0 && first.counts("lto").1 == 0, "{config}");
+        assert_eq!(first.counts("assemble").1, 0);
         assert_ne!(
             first.json("inspect app")[0]["kernels"],
             second.json("inspect app")[0]["kernels"]
         );
         assert!(second.read("app") == second.cold(second.link("main.o -o app")));
     }
+}
+
+/// A ptxas option makes offlink put the real names into the PTX, rather than into the cubin.
+#[test]
+fn renaming_a_cubin_gives_the_image_that_assembling_the_real_names_gives() {
+    let (project, mut random) = (Project::new("nv19-lto"), fastrand::Rng::with_seed(9));
+    project.write("all.h", HEADER);
+    project.build("main.cpp", MAIN_FILE);
+    for n in 0..FILES {
+        let kernels: Vec<_> = (0..6).map(|_| kernel(&mut random)).collect();
+        project.build(&format!("f{n}.cpp"), &file(n, &kernels, 0));
+    }
+    let image = |options: &str| {
+        project.link(&format!("main.o f0.o f1.o f2.o {options} -o app")).passes();
+        assert_eq!(project.counts("assemble").0, 0);
+        project.images("app").remove(0).bytes
+    };
+    assert!(image("") == image("-Xcuda-ptxas --fmad=true"));
 }
 
 #[test]

@@ -144,6 +144,8 @@ impl Case {
         }
         if !project.config.is_cpu() {
             project.assert_kernels_match("app", "stock");
+            project.assert_no_kernel_needs_more("app", "stock");
+            // Not its resources: stock too compiles a kernel differently once its neighbours are gone.
             project.assert_kernels_match("finest", "stock");
             let bytes = |program| {
                 Vec::from_iter(project.images(program).into_iter().map(|image| image.bytes))

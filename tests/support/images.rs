@@ -64,7 +64,7 @@ impl Project {
             .collect()
     }
 
-    /// The images of `ours` have stock's symbols and execution modes, and no kernel needs more.
+    /// The images of `ours` have stock's symbols and execution modes.
     #[track_caller]
     pub fn assert_kernels_match(&self, ours: &str, stock: &str) {
         let (ours, stock) = (self.images(ours), self.images(stock));
@@ -88,6 +88,12 @@ impl Project {
             if ours.arch.starts_with("gfx") {
                 assert_eq!(offlink::format::amdgpu_note::read(&ours.bytes).unwrap().len(), 1);
             }
+        }
+    }
+
+    #[track_caller]
+    pub fn assert_no_kernel_needs_more(&self, ours: &str, stock: &str) {
+        for (ours, stock) in self.images(ours).iter().zip(&self.images(stock)) {
             let (ours, stock) = (self.resources(ours), self.resources(stock));
             assert!(!ours.is_empty() && ours.keys().eq(stock.keys()), "{ours:?} against {stock:?}");
             for (kernel, used) in &ours {

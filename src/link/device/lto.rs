@@ -259,7 +259,7 @@ impl<'a> Lto<'a> {
         Ok(())
     }
 
-    /// Puts the real names back, and assembles PTX.
+    /// Assembles PTX, and puts the real names back.
     fn finish(
         &self,
         tasks: &[Task],
@@ -267,26 +267,31 @@ impl<'a> Lto<'a> {
         stand_ins: &[StandIns],
     ) -> Result<Objects> {
         let mut objects = Objects { files: Vec::new(), diagnostics: Diagnostics::default() };
+        let is_ptx = self.codegen.product == Product::Ptx;
+        let names_go_in_ptx =
+            is_ptx && self.link.options.cubins_spell_names(&self.link.group.target);
         for ((output, task), stand_ins) in outputs.into_iter().zip(tasks).zip(stand_ins) {
-            objects.diagnostics.add(
-                &stand_ins.restore(&output.diagnostics).unwrap_or(output.diagnostics.into()),
-                task.kernels,
-            );
-            let mut code = Vec::from(output.bytes);
-            match self.codegen.product {
-                _ if stand_ins.is_empty() => {}
-                Product::Ptx => code = stand_ins.restore(&code).unwrap_or(code),
-                _ => elf_edit::rename(&mut code, |name| stand_ins.restore(name))?,
-            }
-            objects.files.push(code);
+            objects.diagnostics.add(&stand_ins.restored(output.diagnostics.into()), task.kernels);
+            let code = Vec::from(output.bytes);
+            objects.files.push(if names_go_in_ptx { stand_ins.restored(code) } else { code });
         }
-        if self.codegen.product == Product::Ptx {
-            self.assemble(tasks, &mut objects)?;
+        if is_ptx {
+            self.assemble(tasks, stand_ins, &mut objects)?;
+        }
+        for (object, stand_ins) in objects.files.iter_mut().zip(stand_ins) {
+            if !stand_ins.is_empty() && !names_go_in_ptx {
+                elf_edit::rename(object, |name| stand_ins.restore(name))?;
+            }
         }
         Ok(objects)
     }
 
-    fn assemble(&self, units: &[Task], objects: &mut Objects) -> Result<()> {
+    fn assemble(
+        &self,
+        units: &[Task],
+        stand_ins: &[StandIns],
+        objects: &mut Objects,
+    ) -> Result<()> {
         let (ptxas, args) = (self.link.cuda_tool("ptxas")?, &self.link.options.ptxas);
         let settings =
             kinds::ASSEMBLE.key().field("ptxas", &ptxas.identity()).field("options", args);
@@ -314,9 +319,10 @@ impl<'a> Lto<'a> {
             }
             Ok(Work { tool: ptxas.clone(), action: Action::Ptxas { args: args.clone(), ptx } })
         })?;
-        for ((cubin, file), unit) in cubins.into_iter().zip(&mut objects.files).zip(units) {
-            objects.diagnostics.add(&cubin.diagnostics, unit.kernels);
-            *file = cubin.bytes.into();
+        for (number, cubin) in cubins.into_iter().enumerate() {
+            let printed = stand_ins[number].restored(cubin.diagnostics.into());
+            objects.diagnostics.add(&printed, units[number].kernels);
+            objects.files[number] = cubin.bytes.into();
         }
         Ok(())
     }

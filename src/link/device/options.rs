@@ -182,6 +182,17 @@ impl Options {
         self.ptxas.push("-c".into());
     }
 
+    /// Whether a cubin may hold names outside its symbol and section tables, where they could not
+    /// be changed: with debug information, with the user's options, or from sm_100 on.
+    pub fn cubins_spell_names(&self, target: &Target) -> bool {
+        let is_plain = |arg: &OsString| {
+            starts_with_any(arg.as_bytes(), &["-m64", "-O", "--gpu-name", "sm_"]) || arg == "-c"
+        };
+        let generation = target.arch.trim_matches(|c: char| !c.is_ascii_digit()).parse();
+        !self.ptxas.iter().all(is_plain)
+            || !generation.is_ok_and(|generation: u32| generation < 100)
+    }
+
     /// An LLVM option that might act differently on a part of the program than on the whole.
     pub fn whole_program_option(&self) -> Option<String> {
         let option =

@@ -4,7 +4,7 @@ use crate::format::names;
 use crate::format::symbols::{self, Symbol};
 use crate::format::target::OffloadKind;
 use crate::link::extract::Module;
-use crate::link::resolve::{self, Candidate, Resolution};
+use crate::resolve::{self, Candidate, Resolution};
 use crate::toolchain::Profile;
 use crate::ui;
 use anyhow::{Context, Result, bail};
