@@ -84,7 +84,11 @@ pub fn link(
         let watch = Watch::new(&cache);
         let jobs = Jobs::new(settings.jobs, jobserver);
         let session = Session::open(settings, &request, &clang, &recorder, &watch, jobs)?;
-        recorder.with_progress(|| run_stages(&session, &base, began)).map(|()| "linked")
+        std::thread::scope(|scope| {
+            // A toolchain that is new to the cache takes a while to hash, so clang gets its own thread.
+            scope.spawn(|| drop(session.clang()));
+            recorder.with_progress(|| run_stages(&session, &base, began)).map(|()| "linked")
+        })
     });
 
     let for_stock = result.as_ref().err().and_then(|error| error.downcast_ref::<ForStock>());

@@ -75,6 +75,8 @@ impl Worker {
         let stderr =
             File::from(rustix::fs::memfd_create("stderr", rustix::fs::MemfdFlags::CLOEXEC)?);
         let mut command = exec::own_command(["worker"]);
+        // Huge pages make LLVM a tenth faster.
+        command.env("MIMALLOC_ALLOW_THP", "2");
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(stderr.try_clone()?);
         let mut child = interrupt::spawn(&mut command)
             .map_err(|e| WorkerFailed(format!("cannot start: {e}")))?;

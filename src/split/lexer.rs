@@ -72,6 +72,28 @@ pub fn term_length(text: &[u8]) -> usize {
     at
 }
 
+/// The arguments in the parentheses that `text` begins with.
+pub fn arguments(text: &[u8]) -> Vec<&[u8]> {
+    let (mut found, mut start, mut at, mut depth) = (Vec::new(), 1, 1, 0);
+    while let Some(byte) = text.get(at).filter(|_| text[0] == b'(') {
+        match byte {
+            b'"' => at = after_string(text, at) - 1,
+            b',' | b')' if depth == 0 => {
+                found.push(&text[start..at]);
+                if *byte == b')' {
+                    break;
+                }
+                start = at + 1;
+            }
+            b'(' | b'[' | b'{' | b'<' => depth += 1,
+            b')' | b']' | b'}' | b'>' => depth -= 1,
+            _ => {}
+        }
+        at += 1;
+    }
+    found
+}
+
 /// A global's name as the linker knows it. Numbered globals have none.
 pub fn unquote(name: &[u8]) -> BString {
     let Some(mut rest) = name.strip_prefix(b"\"").and_then(|name| name.strip_suffix(b"\"")) else {

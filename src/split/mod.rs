@@ -4,6 +4,7 @@
 //! the summaries what each unit holds, and [`render`] writes a unit out from the listings, in a form
 //! that unrelated edits, new inodes and shifted lines leave alone. All of it is pure.
 
+mod dispatch;
 mod graph;
 mod grouping;
 mod lexer;

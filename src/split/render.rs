@@ -4,7 +4,7 @@
 //! what else the source modules hold. This very text is what gets compiled, and is the cache key.
 
 use super::listing::{Listing, Piece, Table};
-use super::{Member, StandIns, Summary, Unit, lexer, parse, stand_ins};
+use super::{Member, StandIns, Summary, Unit, dispatch, lexer, parse, stand_ins};
 use crate::format::names;
 use crate::llvm::{Fate, Input};
 use bstr::{BString, ByteSlice};
@@ -37,7 +37,9 @@ pub fn render<'a>(
     let slice = |members: &[Member]| {
         slice(members, summaries[members[0].module], listing(members[0].module), &mut names)
     };
-    (slices.map(slice).collect(), names.stand_ins)
+    let mut inputs: Vec<_> = slices.map(slice).collect();
+    dispatch::trim(&mut inputs);
+    (inputs, names.stand_ins)
 }
 
 /// A module that holds only the target and flags of `listing`.
