@@ -3,7 +3,9 @@
 use super::interrupt::{self, Temporary};
 use anyhow::{Context, Result};
 use bstr::{BString, ByteSlice};
+use std::ffi::{OsStr, OsString};
 use std::fs;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 /// Stands for a scratch directory in anything that is kept or shown.
@@ -56,5 +58,11 @@ impl Scratch {
     /// Takes the random part out of a tool's messages.
     pub fn anonymise(&self, text: &[u8]) -> BString {
         text.replace(self.dir.as_os_str().as_encoded_bytes(), PLACEHOLDER).into()
+    }
+
+    /// Undoes [`Scratch::anonymise`] for one argument.
+    pub fn reveal(&self, word: &[u8]) -> OsString {
+        let word = Path::new(OsStr::from_bytes(word));
+        word.strip_prefix(PLACEHOLDER).map_or(word.to_owned(), |name| self.dir.join(name)).into()
     }
 }

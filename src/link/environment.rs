@@ -33,7 +33,8 @@ pub const OF_CLANG: &[&str] = &[
     "COMPRESSED_BUNDLE_FORMAT_VERSION",
 ];
 /// These only choose among tools, which keys otherwise name by content.
-pub const SEARCH_PATHS: &[&str] = &["PATH", "COMPILER_PATH"];
+const SEARCH_PATHS: &[&str] = &["PATH", "COMPILER_PATH"];
+pub const ALL: [&[&str]; 4] = [OF_LINKERS, OF_CLANG, OF_CUDA_TOOLS, SEARCH_PATHS];
 
 pub fn variables(lists: &[&[&str]]) -> BTreeMap<OsString, OsString> {
     let is_listed = |name: &[u8]| {

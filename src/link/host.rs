@@ -40,15 +40,10 @@ pub fn base_key(request: &Request, clang: &Path, settings: &Settings) -> Result<
         .field("arguments", &request.words)
         .field("targets", &request.wanted_targets)
         .field("directory", std::env::current_dir()?.as_os_str())
-        .field("environment", &variables())
+        .field("environment", &environment::variables(&environment::ALL))
         .field("clang", clang.as_os_str())
         .field("split", &settings.split)
         .finish())
-}
-
-fn variables() -> std::collections::BTreeMap<OsString, OsString> {
-    use environment::*;
-    environment::variables(&[OF_LINKERS, OF_CLANG, OF_CUDA_TOOLS, SEARCH_PATHS])
 }
 
 /// The parts of [`base_key`], one by one, for `explain`.
@@ -69,7 +64,7 @@ pub fn record_base(session: &Session) {
         std::env::current_dir().unwrap_or_default().as_os_str(),
     );
     recorder.fact("setting OFFLINK_SPLIT".into(), &session.settings.split);
-    variables()
+    environment::variables(&environment::ALL)
         .iter()
         .for_each(|(name, value)| recorder.fact(format!("variable {}", name.display()), value));
 }

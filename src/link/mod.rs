@@ -25,7 +25,7 @@ use crate::cache::{Cache, Key, Watch};
 use crate::exec::{self, Jobs, in_parallel};
 use crate::format::target::{OffloadKind, Target};
 use crate::settings::Settings;
-use crate::toolchain::{self, caller};
+use crate::toolchain::{self, Tool, caller};
 use crate::ui;
 use anyhow::{Context, Result};
 use device::{Image, ImageLink};
@@ -86,7 +86,7 @@ pub fn link(
         let session = Session::open(settings, &request, &clang, &recorder, &watch, jobs)?;
         std::thread::scope(|scope| {
             // A toolchain that is new to the cache takes a while to hash, so clang gets its own thread.
-            scope.spawn(|| drop(session.clang()));
+            scope.spawn(|| drop(Tool::at(&clang, &Watch::new(&cache))));
             recorder.with_progress(|| run_stages(&session, &base, began)).map(|()| "linked")
         })
     });

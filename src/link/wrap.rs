@@ -64,7 +64,7 @@ pub fn registration_code(session: &Session, kind: OffloadKind) -> Result<BString
         args.extend(["-DLONG_ENTRIES".into(), format!("-DKIND={code}")]);
     }
     args.extend((!session.profile.is_original).then(|| "--no-default-config".into()));
-    args.extend(["-c", "-O1", "-fPIC", "-nostdinc", "-fno-ident", "-w"].map(String::from));
+    args.extend(["-c", "-O0", "-fPIC", "-nostdinc", "-fno-ident", "-w"].map(String::from));
 
     let clang = session.clang()?;
     let key = kinds::WRAP.key().field("clang", &clang.identity()).field("options", &args);

@@ -6,7 +6,7 @@
 
 use super::lexer::{self, references};
 use crate::llvm::{Fate, Input};
-use bstr::ByteSlice;
+use bstr::{ByteSlice, Finder};
 use std::collections::{HashMap, HashSet};
 
 /// Before LLVM 22, and from then on.
@@ -66,9 +66,8 @@ fn without_other_cases(function: &[u8], counts: &HashSet<Vec<u8>>) -> Vec<u8> {
 
     // Only terminators and phis name blocks.
     let mut mentions = HashMap::<&[u8], usize>::new();
-    for line in
-        lines.iter().filter(|line| line.contains_str("label %") || line.contains_str(" phi "))
-    {
+    let marks = ["label %", " phi "].map(Finder::new);
+    for line in lines.iter().filter(|line| marks.iter().any(|mark| mark.find(line).is_some())) {
         references(line).for_each(|found| *mentions.entry(found.name).or_default() += 1);
     }
     let switches = blocks.iter().filter(|block| block.iter().any(|line| line.starts_with(&switch)));

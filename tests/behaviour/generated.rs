@@ -1,6 +1,8 @@
 //! Seeded random programs and edits. Split, they must behave as stock's and equal a cold link.
 
 use crate::support::*;
+use object::{Object, ObjectSection, ObjectSymbol};
+use std::collections::BTreeSet;
 
 const FILES: usize = 3;
 const KERNELS: usize = 3;
@@ -159,6 +161,37 @@ fn renaming_a_cubin_gives_the_image_that_assembling_the_real_names_gives() {
         project.images("app").remove(0).bytes
     };
     assert!(image("") == image("-Xcuda-ptxas --fmad=true"));
+}
+
+#[test]
+fn a_unit_keeps_only_the_runtime_dispatch_that_it_uses_and_gets_stocks_code() {
+    let project = Project::new("amd19");
+    let region = |body| {
+        format!(
+            "#pragma omp target teams distribute parallel for\nfor (int i = 0; i < 9; i++) {body};\n"
+        )
+    };
+    let regions = ["a[i] = 1", "a[i] = b[i] * c[i]"].map(region).concat();
+    project.build(
+        "main.cpp",
+        &format!("int main(int, char **v) {{ char *a = v[0], *b = v[1], *c = v[2];\n{regions}}}"),
+    );
+    project.link("main.o -Wl,--save-temps -o app").quietly();
+    project.stock("main.o -o stock").passes();
+    let cases = project.run("grep -rhE ^....i64.[0-9]+,.label app.temps --include=*.ll");
+    assert!(cases.contains("i64 5,") && !cases.contains("i64 40,"), "{cases}");
+    let code = |program| {
+        let image = project.images(program).remove(0).bytes;
+        let file = object::File::parse(&*image).unwrap();
+        let text = file.section_by_name(".text").unwrap();
+        let kernels =
+            file.dynamic_symbols().filter(|symbol| symbol.kind() == object::SymbolKind::Text);
+        let bytes = |symbol: object::Symbol| {
+            text.data_range(symbol.address(), symbol.size()).unwrap().unwrap().to_vec()
+        };
+        BTreeSet::from_iter(kernels.map(bytes))
+    };
+    assert!(code("app").len() == 2 && code("app") == code("stock"));
 }
 
 #[test]

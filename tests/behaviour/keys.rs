@@ -183,6 +183,26 @@ fn earlier_states_hit_again_and_a_host_edit_runs_no_device_tool() {
     assert!(programs[0] == programs[2] && programs[0] != programs[1]);
 }
 
+#[test]
+fn clang_is_asked_for_a_cpu_link_command_again_once_it_would_pick_another_linker() {
+    let project = Project::sample("cpu22-lto");
+    project.link("main.o part.o -o app").passes();
+    project.build("part.cpp", &PART.replace("*= 2", "*= 3"));
+    let tools = project.tools_run_by("main.o part.o -o app");
+    assert!(!tools.iter().any(|tool| tool.contains("clang")), "{tools:?}");
+
+    let path = format!("{}:/usr/bin", project.dir.display());
+    let link = || {
+        let mut link = project.link("main.o part.o -o app");
+        link.env("PATH", &path);
+        link
+    };
+    link().passes();
+    project.script("x86_64-pc-linux-gnu-ld", ": >was-run; exec /usr/bin/ld.bfd \"$@\"");
+    assert_misses(&project, "a new linker", "device_link", link);
+    assert!(project.path("was-run").exists());
+}
+
 /// What tools may open without its being in a key, and why that is safe.
 const UNKEYED: [(&[&str], &str); 5] = [
     (&["/proc/", "/sys/", "/dev/"], "the machine's size and state, which no output depends on"),

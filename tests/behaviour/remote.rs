@@ -203,7 +203,8 @@ fn damaged_and_oversized_entries_are_ignored_and_replaced() {
     remote.of(project.link(LINK)).quietly();
     let files = remote.home.run("find . -name *.zst");
     let files: Vec<_> = files.lines().collect();
-    let damages: [&dyn Fn(&mut Vec<u8>); 3] =
+    type Damage<'a> = &'a dyn Fn(&mut Vec<u8>);
+    let damages: [Damage; 3] =
         [&|blob| *blob.last_mut().unwrap() ^= 1, &|blob| blob[40..48].fill(0x7f), &|blob| {
             *blob = remote.home.read(files[1])
         }];

@@ -109,7 +109,7 @@ impl Case {
         assert_eq!(project.link(&link).passes().stderr, cold_messages);
         assert!(project.was_hit() && project.read("app") == cold);
         assert_eq!(project.tools_run_by(&link), [""; 0]);
-        assert_eq!(project.temporary_files(), [Path::new(""); 0]);
+        assert_eq!(project.temporary_files(), Vec::<std::path::PathBuf>::new());
 
         project.link(&format!("{inputs} -o whole")).env("OFFLINK_SPLIT", "off").passes();
         // Kernels of one small file would otherwise share a unit, and prove nothing.

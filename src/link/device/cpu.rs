@@ -9,13 +9,14 @@ use crate::format::FileType;
 use crate::link::elf_linker::{Linked, Linker};
 use crate::link::{environment, inputs, kinds};
 use crate::lock;
-use crate::toolchain::find_program;
+use crate::toolchain::libraries::dirs_in;
 use anyhow::{Context, Result};
 use bstr::{BString, ByteSlice};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 use std::sync::Mutex;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 /// Holds the place of a CPU image's objects, while clang is asked how it would link them.
 const PLACEHOLDER: &str = "objects.o";
@@ -24,6 +25,8 @@ const PLACEHOLDER: &str = "objects.o";
 pub struct CpuLink {
     linker: Linker,
     line: LinkerLine,
+    /// The same, without the scratch directory's name.
+    command: Vec<BString>,
     linked: Mutex<Option<Linked>>,
 }
 
@@ -58,39 +61,55 @@ impl ImageLink<'_> {
         args
     }
 
-    /// Only clang knows which start-up files and libraries a shared object needs here, so it is asked.
+    /// Only clang knows which start-up files and libraries a shared object needs here, so it is
+    /// asked. Its answer stands until a GCC or linker appears that it would pick instead.
     fn cpu_link(&self) -> Result<CpuLink> {
-        let session = self.session;
-        let placeholder = session.scratch.write(&self.file(PLACEHOLDER), b"")?;
-        let answer = exec::run(
-            session.clang()?.command().arg("-###").args(self.driver_args(&[placeholder], false)),
-        )?
-        .stderr;
-        let mut words = response::split(
-            answer.lines().rfind(|line| line.starts_with(b" \"")).unwrap_or_default(),
-        )
-        .into_iter();
-        let linker = PathBuf::from(
-            words.next().with_context(|| format!("clang gave no link command:\n{answer}"))?,
-        );
-        let line = LinkerLine::parse(words);
+        let (session, traced) = (self.session, &kinds::CPU_COMMAND);
+        let (scratch, clang) = (&session.scratch, session.clang()?);
+        let args = self.driver_args(&[scratch.write(&self.file(PLACEHOLDER), b"")?], false);
+        let anonymous = |word: &OsString| scratch.anonymise(word.as_encoded_bytes());
+        let base = traced
+            .key()
+            .field("clang", &(&clang.path, clang.identity()))
+            .field("arguments", &Vec::from_iter(args.iter().map(anonymous)))
+            .field("environment", &environment::variables(&environment::ALL))
+            .finish();
+        let (command, footprint) = match traced.get::<Vec<BString>>(session.cache, &base) {
+            Some((command, _, footprint)) => (command, footprint),
+            None => {
+                let words = last_job(clang.command().arg("-###").args(&args))?;
+                let (command, footprint) =
+                    (Vec::from_iter(words.iter().map(anonymous)), self.grounds_for(&words));
+                if let Ok(snapshot) = session.watch.seal(&footprint) {
+                    let state = (&footprint, &snapshot);
+                    traced.put(session.cache, &base, state, &command, Duration::ZERO);
+                }
+                (command, footprint)
+            }
+        };
+        session.watch.include(footprint);
+        let mut words = command.iter().map(|word| scratch.reveal(word));
+        let linker = Linker::at(session, words.next().unwrap_or_default().as_ref())?;
+        Ok(CpuLink { linker, line: LinkerLine::parse(words), command, linked: Mutex::default() })
+    }
 
-        // A later hit does not ask again, so it must notice a new GCC or linker that clang would pick.
-        let gcc = line
-            .all(Role::Input)
-            .find(|arg| arg.path().ends_with("crtbeginS.o"))
-            .and_then(|arg| arg.path().parent()?.parent());
-        session.watch.include(Footprint {
-            listings: gcc.into_iter().map(Into::into).collect(),
+    /// Where clang looked to arrive at this link command.
+    fn grounds_for(&self, command: &[OsString]) -> Footprint {
+        let paths = || command.iter().map(Path::new);
+        let gcc = paths().find(|path| path.ends_with("crtbeginS.o"));
+        let linker = paths().next().and_then(Path::file_name).unwrap_or_default();
+        let beside_clang = vec![self.session.toolchain.clang.with_file_name("")];
+        let dirs = [dirs_in("COMPILER_PATH"), beside_clang, dirs_in("PATH")].concat();
+        Footprint {
+            listings: gcc
+                .and_then(|file| Some(file.parent()?.parent()?.into()))
+                .into_iter()
+                .collect(),
+            dirs: dirs.into_iter().map(Into::into).collect(),
+            names: [joined(&format!("{}-", self.group.target.triple), linker), linker.into()]
+                .into(),
             ..Footprint::default()
-        });
-        let dirs = [
-            crate::toolchain::libraries::dirs_in("COMPILER_PATH"),
-            vec![session.toolchain.clang.with_file_name("")],
-        ]
-        .concat();
-        find_program(linker.file_name().unwrap_or_default(), &dirs, session.watch);
-        Ok(CpuLink { linker: Linker::at(session, &linker)?, line, linked: Mutex::default() })
+        }
     }
 
     pub(super) fn run_cpu_linker(&self, cpu: &CpuLink, objects: &[PathBuf]) -> Result<BString> {
@@ -110,15 +129,11 @@ impl ImageLink<'_> {
     pub(super) fn link_for_cpu(&self) -> Result<Image> {
         let (session, traced) = (self.session, &kinds::CPU_IMAGE);
         let mut cpu = self.cpu_link()?;
-        let command: Vec<_> = cpu
-            .line
-            .words()
-            .map(|word| session.scratch.anonymise(word.as_encoded_bytes()))
-            .collect();
+
         let base = self
             .key(traced.key())?
             .field("linker", &cpu.linker.tool.identity())
-            .field("command", &command)
+            .field("command", &cpu.command[1..])
             .field("linker environment", &environment::variables(&[environment::OF_LINKERS]))
             .finish();
         let _computing = session.cache.lock_key(&base.hash);
@@ -149,4 +164,11 @@ impl ImageLink<'_> {
         }
         Ok(built.value)
     }
+}
+
+/// The words of the last command that a driver prints for `-###`.
+fn last_job(driver: &mut Command) -> Result<Vec<OsString>> {
+    let answer = exec::run(driver)?.stderr;
+    let job = answer.lines().rfind(|line| line.starts_with(b" \""));
+    Ok(response::split(job.with_context(|| format!("clang gave no link command:\n{answer}"))?))
 }
