@@ -70,10 +70,7 @@ impl Settings {
             },
             jobs: given.text("jobs", parse_count)?,
             disable: given.switch("disable", false)?,
-            split: match given.text("split", |text| Ok(text.eq_ignore_ascii_case("kernel")))? {
-                Some(true) => Some(Grain::Kernel),
-                _ => given.switch("split", true)?.then_some(Grain::Balanced),
-            },
+            split: given.text("split", parse_grain)?.unwrap_or(Some(Grain::Balanced)),
             clang: given.path("clang"),
             slurm_jobs: given.switch("slurm", false)?.then_some(slurm_jobs),
         })
@@ -149,18 +146,29 @@ impl Given {
     }
 
     fn switch(&self, key: &str, default: bool) -> Result<bool> {
-        let parse = |text: &str| match text.to_lowercase().as_str() {
-            "1" | "on" | "true" | "yes" => Ok(true),
-            "0" | "off" | "false" | "no" => Ok(false),
-            _ => bail!("expected on or off, not '{text}'"),
-        };
-        Ok(self.text(key, parse)?.unwrap_or(default))
+        Ok(self.text(key, parse_switch)?.unwrap_or(default))
     }
 
     fn path(&self, key: &str) -> Option<PathBuf> {
         let path = Path::new(&self.0.get(key)?.0);
         let in_home = || Some(std::env::home_dir()?.join(path.strip_prefix(OsStr::new("~")).ok()?));
         Some(in_home().unwrap_or_else(|| path.to_owned()))
+    }
+}
+
+fn parse_switch(text: &str) -> Result<bool> {
+    match text.to_lowercase().as_str() {
+        "1" | "on" | "true" | "yes" => Ok(true),
+        "0" | "off" | "false" | "no" => Ok(false),
+        _ => bail!("expected on or off, not '{text}'"),
+    }
+}
+
+fn parse_grain(text: &str) -> Result<Option<Grain>> {
+    match parse_switch(text) {
+        Ok(is_on) => Ok(is_on.then_some(Grain::Balanced)),
+        Err(_) if text.eq_ignore_ascii_case("kernel") => Ok(Some(Grain::Kernel)),
+        Err(_) => bail!("expected on, off or kernel, not '{text}'"),
     }
 }
 

@@ -16,8 +16,12 @@ pub fn run(output: Option<&Path>, json: bool, settings: &Settings) -> Result<()>
     let saved = Cache::open(&settings.cache)
         .report(name.as_ref().map(|name| name.as_os_str().as_encoded_bytes()))?;
     let of_what = name.map_or(String::new(), |name| format!(" of {}", name.display()));
-    let mut report: Report =
-        serde_json::from_str(&saved.with_context(|| format!("no link{of_what} is on record"))?)?;
+    let unknown = || {
+        format!(
+            "no link{of_what} is on record; CUDA and HIP links reach offlink only with --offload-new-driver"
+        )
+    };
+    let mut report: Report = serde_json::from_str(&saved.with_context(unknown)?)?;
     let stages = in_stage_order(&mut report.stats);
     if json {
         return print_json(&report);
@@ -54,9 +58,13 @@ pub fn run(output: Option<&Path>, json: bool, settings: &Settings) -> Result<()>
         None => format!("{}: {}", image.target, ui::counted(image.units, "unit")),
     });
     text += &section("Images", images.collect());
+    let verified: u64 = stages.iter().map(|(_, stage)| stage.verified).sum();
     let changes = match &report.changes {
         _ if report.outcome != "linked" => Vec::new(),
         None => vec!["no earlier link of this output is on record".into()],
+        Some(changes) if changes.is_empty() && verified > 0 => {
+            vec![format!("nothing; OFFLINK_VERIFY had {verified} results computed again")]
+        }
         Some(changes) if changes.is_empty() => {
             vec!["nothing; the result was evicted, or could not be cached".into()]
         }

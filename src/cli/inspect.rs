@@ -132,7 +132,7 @@ impl Inspector<'_> {
         Ok(())
     }
 
-    /// CUDA and HIP images that are already linked.
+    /// CUDA and HIP code that no linker wrapper takes up: it is linked already, or is the old driver's.
     fn fat_binaries(
         &self,
         source: &str,
@@ -149,6 +149,9 @@ impl Inspector<'_> {
             let (kind, found) = match section.name() {
                 Ok(CUDA_SECTION) => (OffloadKind::Cuda, fatbin::parse(section.data()?)),
                 Ok(HIP_SECTION) => (OffloadKind::Hip, bundle::parse(section.data()?)),
+                Ok(name) if let Some(target) = bundle::section_target(name) => {
+                    (OffloadKind::Hip, Ok(vec![(target, section.data()?.to_vec())]))
+                }
                 _ => continue,
             };
             for (target, bytes) in found.with_context(|| source.to_owned())? {

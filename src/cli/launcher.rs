@@ -35,7 +35,9 @@ pub fn shim() -> Result<PathBuf> {
 /// also works through ccache and MPI's compiler wrappers.
 pub fn launch(command: &[OsString]) -> Result<()> {
     let (driver, args) = command.split_first().context("no driver was given")?;
-    let search_path = std::env::join_paths([shim()?].into_iter().chain(dirs_in("COMPILER_PATH")))?;
+    let shim = shim()?;
+    let search_path = std::env::join_paths([&shim].into_iter().chain(&dirs_in("COMPILER_PATH")))
+        .with_context(|| format!("cannot put {} into COMPILER_PATH", shim.display()))?;
     let error =
         std::process::Command::new(driver).args(args).env("COMPILER_PATH", search_path).exec();
     Err(error).with_context(|| {

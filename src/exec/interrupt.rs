@@ -14,7 +14,7 @@ const TIME_TO_END: Duration = Duration::from_secs(3);
 
 struct Leftovers {
     children: Vec<Pid>,
-    paths: Vec<PathBuf>,
+    paths: Vec<Doomed>,
 }
 
 static LEFTOVERS: Mutex<Leftovers> =
@@ -56,16 +56,26 @@ fn clean_up_and_die(signal: i32) {
         }
         let _ = kill_process(*child, Signal::KILL);
     }
-    leftovers.paths.iter().for_each(|path| remove(path));
+    leftovers.paths.iter().for_each(Doomed::remove);
     let _ = signal_hook::low_level::emulate_default_handler(signal);
 }
 
-fn remove(path: &Path) {
-    match path.symlink_metadata() {
-        Ok(found) if found.is_dir() => drop(fs::remove_dir_all(path)),
-        // An output may be a device, such as /dev/null.
-        Ok(found) if found.is_file() => drop(fs::remove_file(path)),
-        _ => {}
+#[derive(Clone, PartialEq)]
+pub enum Doomed {
+    /// A path that the user named. It is spared unless it is a regular file.
+    Output(PathBuf),
+    /// A directory that this process made.
+    OwnDirectory(PathBuf),
+}
+
+impl Doomed {
+    fn remove(&self) {
+        let is_file = |path: &Path| path.symlink_metadata().is_ok_and(|found| found.is_file());
+        match self {
+            Doomed::OwnDirectory(dir) => drop(fs::remove_dir_all(dir)),
+            Doomed::Output(path) if is_file(path) => drop(fs::remove_file(path)),
+            Doomed::Output(_) => {}
+        }
     }
 }
 
@@ -76,13 +86,13 @@ pub fn postpone() -> RwLockReadGuard<'static, ()> {
 }
 
 /// A file or directory that is removed on drop and on a signal.
-pub struct Temporary(Option<PathBuf>);
+pub struct Temporary(Option<Doomed>);
 
 impl Temporary {
-    pub fn new(path: &Path) -> Temporary {
+    pub fn new(path: Doomed) -> Temporary {
         listen();
-        lock(&LEFTOVERS).paths.push(path.to_owned());
-        Temporary(Some(path.to_owned()))
+        lock(&LEFTOVERS).paths.push(path.clone());
+        Temporary(Some(path))
     }
 
     fn release(&mut self) {
@@ -97,7 +107,7 @@ impl Temporary {
 
 impl Drop for Temporary {
     fn drop(&mut self) {
-        self.0.iter().for_each(|path| remove(path));
+        self.0.iter().for_each(Doomed::remove);
         self.release();
     }
 }

@@ -1,6 +1,6 @@
 //! Directories for the files that tools read and write.
 
-use super::interrupt::{self, Temporary};
+use super::interrupt::{self, Doomed, Temporary};
 use anyhow::{Context, Result};
 use bstr::{BString, ByteSlice};
 use std::ffi::{OsStr, OsString};
@@ -27,7 +27,7 @@ impl Scratch {
             .tempdir_in(parent)
             .with_context(|| format!("cannot make a directory in {}", parent.display()))?
             .keep();
-        Ok(Scratch { _removal: Some(Temporary::new(&dir)), dir })
+        Ok(Scratch { _removal: Some(Temporary::new(Doomed::OwnDirectory(dir.clone()))), dir })
     }
 
     /// A directory that stays after the link, for `--save-temps`.

@@ -18,6 +18,18 @@ pub fn id(target: &Target) -> String {
     format!("hip-{}{environment}-{}", target.triple, target.arch)
 }
 
+fn device_target(id: &str) -> Option<Target> {
+    let [kind, machine, vendor, system, _, arch] = id.splitn(6, '-').collect::<Vec<_>>()[..] else {
+        return None;
+    };
+    (kind != "host").then(|| Target::new(&format!("{machine}-{vendor}-{system}"), arch))
+}
+
+/// The target of a section in which HIP's old driver keeps an object's device code.
+pub fn section_target(name: &str) -> Option<Target> {
+    device_target(name.strip_prefix(str::from_utf8(MAGIC).ok()?)?)
+}
+
 /// Bundles the images behind an empty host entry, as `clang-offload-bundler` does.
 pub fn write(host_id: &str, images: &[(&Target, &[u8])]) -> Vec<u8> {
     let device = images.iter().map(|(target, image)| (id(target), *image));
@@ -63,12 +75,7 @@ fn parse_plain(bundle: &[u8], images: &mut Vec<(Target, Vec<u8>)>) -> Result<usi
         let (offset, size) = (bundle.u64(at)?, bundle.u64(at + 8)?);
         let id = std::str::from_utf8(bundle.range(at + 24, bundle.u64(at + 16)?)?)?;
         let image = bundle.range(offset, size)?;
-        if let [kind, machine, vendor, system, _, arch] = id.splitn(6, '-').collect::<Vec<_>>()[..]
-            && kind != "host"
-        {
-            images
-                .push((Target::new(&format!("{machine}-{vendor}-{system}"), arch), image.to_vec()));
-        }
+        images.extend(device_target(id).map(|target| (target, image.to_vec())));
         at += 24 + id.len() as u64;
         end = end.max(offset + size);
     }

@@ -25,8 +25,16 @@ fn declares_variable(line: &[u8]) -> bool {
 /// initialiser refers to in the order of addresses in its own memory, which differs from run to run.
 pub fn sort_variables(ptx: &[u8]) -> Vec<u8> {
     let mut lines: Vec<_> = ptx.split_str("\n").collect();
-    let places: Vec<_> =
-        (0..lines.len()).filter(|place| declares_variable(lines[*place])).collect();
+    let mut is_users = false;
+    let is_movable = |place: &usize| {
+        match lines[*place].trim() {
+            b"// begin inline asm" => is_users = true,
+            b"// end inline asm" => is_users = false,
+            _ => {}
+        }
+        !is_users && declares_variable(lines[*place])
+    };
+    let places: Vec<_> = (0..lines.len()).filter(is_movable).collect();
     let (mut depths, mut variables) = (HashMap::new(), Vec::new());
     for line in places.iter().map(|place| lines[*place]) {
         let (declaration, value) = line.split_once_str(" = ").unwrap_or((line, b""));

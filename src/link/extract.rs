@@ -5,6 +5,7 @@ use super::scan::{self, Scan, ScannedModule, ScannedObject, Scanner};
 use super::{ForStock, Session, kinds};
 use crate::cache::Key;
 use crate::exec::in_parallel;
+use crate::format::bitcode;
 use crate::format::container::Label;
 use crate::format::symbols::{self, Symbol};
 use crate::format::target::Target;
@@ -77,7 +78,11 @@ impl Module {
     pub fn symbols(&self, session: &Session) -> Result<Vec<Symbol>> {
         let key = kinds::SYMBOLS.key().field("module", &self.scanned().hash).finish();
         session.cached(&key, || {
-            let symbols = symbols::read(&self.bytes(session)?)
+            let bytes = self.bytes(session)?;
+            if self.scanned().is_bitcode && bitcode::includes_files(&bytes) {
+                return Err(ForStock("device assembly that includes a file".into()).into());
+            }
+            let symbols = symbols::read(&bytes)
                 .context("in its device code")
                 .with_context(|| self.origin())?;
             Ok(symbols.ok_or_else(|| {
@@ -167,6 +172,9 @@ fn scan_file(
             scan
         }
     };
+    if scan.includes_files {
+        session.recorder.not_cacheable("host assembly that includes a file", Some(name()));
+    }
     objects.extend(scan.objects.into_iter().map(|object| (path.to_owned(), Arc::new(object))));
     for member in &scan.thin_members {
         let member = scan::thin_member_path(path, member);

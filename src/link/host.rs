@@ -11,7 +11,7 @@ use crate::args::Request;
 use crate::args::linker::Role;
 use crate::cache::{Cache, Key};
 use crate::exec::Printed;
-use crate::exec::interrupt::Temporary;
+use crate::exec::interrupt::{Doomed, Temporary};
 use crate::format::image_object::RECORD_PREFIX;
 use crate::format::target::OffloadKind;
 use crate::format::{container, depfile, names};
@@ -141,8 +141,8 @@ impl HostLink<'_> {
                 file.path.file_name() == line.output().file_name()
                     && file.path.canonicalize().ok() == real
             });
-        let (partial, linking) =
-            ((!is_input).then(|| Temporary::new(line.output())), Instant::now());
+        let partial = (!is_input).then(|| Temporary::new(Doomed::Output(line.output().into())));
+        let linking = Instant::now();
         let linked = self.linker.run(session, args, "host")?;
         if line.is_relocatable() && !objects.is_empty() {
             self.make_private()?;
@@ -193,8 +193,13 @@ impl HostLink<'_> {
     fn side_files(&self, linked: &Linked) -> Result<Vec<OutputFile>> {
         let (session, line) = (self.session, &self.session.request.host);
         let mut files = Vec::new();
-        if let Some(path) = line.last(Role::MapFile).filter(|path| path.is_file()) {
-            files.push(OutputFile::new(path, session.scratch.anonymise(&std::fs::read(path)?)));
+        match line.last(Role::MapFile) {
+            Some(path) if path.symlink_metadata().is_ok_and(|found| found.is_file()) => {
+                files.push(OutputFile::new(path, session.scratch.anonymise(&std::fs::read(path)?)));
+            }
+            // A pipe, /dev/stdout, a link or a directory: only the linker knows where the map went.
+            Some(_) => session.recorder.not_cacheable("a map that is not a regular file", None),
+            None => {}
         }
         if let (Some(path), Some(read)) = (line.last(Role::DependencyFile), &linked.read) {
             // The linker does not know of thin archives' members, or of originals that were stripped.
@@ -205,7 +210,9 @@ impl HostLink<'_> {
                 .filter(|path| !read.contains(path))
                 .collect();
             let inputs: Vec<_> = read.iter().chain(ours).cloned().collect();
-            files.push(OutputFile::new(path, depfile::write(line.output(), &inputs)));
+            let mut file = OutputFile::new(path, depfile::write(line.output(), &inputs));
+            file.follows_link = true;
+            files.push(file);
         }
         files.iter().try_for_each(OutputFile::write)?;
         Ok(files)

@@ -136,6 +136,7 @@ fn run_stages(session: &Session, base: &Key, began: Instant) -> Result<()> {
     // One image for each target.
     let groups = group::group(&modules, &request.wanted_targets)?;
     if request.dry_run {
+        session.recorder.not_cacheable("--dry-run", None);
         return print_commands(session, &groups, linker.as_ref(), &inputs);
     }
     let overrides = read_overrides(session)?;

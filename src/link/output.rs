@@ -16,6 +16,8 @@ pub struct OutputFile {
     is_executable: bool,
     /// Whether the tool that wrote it also made its directory.
     pub needs_dir: bool,
+    /// Whether it goes through a symbolic link at its path, as linkers write all but the program.
+    pub follows_link: bool,
     pub bytes: BString,
 }
 
@@ -25,6 +27,7 @@ impl OutputFile {
             path: path.into(),
             is_executable: false,
             needs_dir: false,
+            follows_link: false,
             bytes: bytes.into(),
         }
     }
@@ -40,7 +43,8 @@ impl OutputFile {
     pub fn write(&self) -> Result<()> {
         let path = Path::new(&self.path);
         let write = || {
-            if path.metadata().is_ok_and(|found| !found.is_file()) {
+            let is_special = path.metadata().is_ok_and(|found| !found.is_file());
+            if is_special || self.follows_link && path.is_symlink() {
                 return std::fs::write(path, &self.bytes);
             }
             if self.needs_dir {

@@ -28,6 +28,8 @@ pub struct Scan {
     pub objects: Vec<ScannedObject>,
     /// The names of a thin archive's members, which are files in their own right.
     pub thin_members: Vec<BString>,
+    /// Whether the host linker, as it compiles bitcode here, reads files without saying so.
+    pub includes_files: bool,
 }
 
 #[derive(Debug, Default, Clone, Serialize, Deserialize)]
@@ -39,6 +41,7 @@ pub struct ScannedObject {
     pub entries: Entries,
     pub has_legacy_sections: bool,
     pub is_merged: bool,
+    includes_files: bool,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -115,6 +118,7 @@ impl Scanner<'_> {
         if FileType::of(&head) != FileType::Archive {
             let object =
                 self.object(file, FileType::of(&head), range, &mut |_, _| ()).with_context(name)?;
+            scan.includes_files |= object.includes_files;
             scan.objects
                 .extend((!object.modules.is_empty()).then_some(ScannedObject { member, ..object }));
             return Ok(());
@@ -199,6 +203,8 @@ impl Scanner<'_> {
             }
             _ => {}
         }
+        let is_host_bitcode = file_type == FileType::Bitcode && self.device_code_for.is_none();
+        object.includes_files = is_host_bitcode && bitcode::includes_files(whole()?);
         Ok(object)
     }
 

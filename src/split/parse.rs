@@ -89,6 +89,8 @@ struct Parser<'a> {
     listing: Listing,
     /// Metadata, other than debug information, that names a global.
     metadata_with_globals: Vec<u32>,
+    /// The texts of its inline assembly.
+    assembly: Vec<&'a [u8]>,
 }
 
 fn is_function(line: &[u8]) -> bool {
@@ -153,11 +155,25 @@ impl<'a> Parser<'a> {
         if parsed != self.counts.map(|count| count as usize) {
             return Err(NOT_UNDERSTOOD.into());
         }
+        self.check_assembly()?;
         // Otherwise only named metadata, which is filtered or ignored, may refer to globals.
         self.metadata_with_globals
             .is_empty()
             .then_some(())
             .ok_or("metadata that refers to symbols".into())
+    }
+
+    /// Assembly can name a static that is marked as used, and would not follow it to its unit.
+    fn check_assembly(&self) -> Result<(), Obstacle> {
+        let lists = self.globals.iter().filter(|global| global.shape == Shape::UsedList);
+        let used = lists.flat_map(|list| &list.uses).map(|(used, _)| &self.globals[*used as usize]);
+        let is_named = |name: &BString| {
+            !name.is_empty() && self.assembly.iter().any(|text| text.contains_str(name))
+        };
+        match used.filter(|global| global.is_local).any(|global| is_named(&global.name)) {
+            true => Err("assembly that names a static".into()),
+            false => Ok(()),
+        }
     }
 
     /// Gives an index to whatever `line` defines, as uses may come first.
@@ -302,9 +318,11 @@ impl<'a> Parser<'a> {
         let is_set_by_host = keyword("externally_initialized").is_some();
         global.is_constant = class == " constant " && !is_set_by_host;
         global.is_placed = is_set_by_host || section.is_some() || keyword("thread_local").is_some();
-        global.address_space =
-            keyword("addrspace(").and_then(|word| number(&word[10..word.len() - 1])).unwrap_or(0);
+        global.address_space = keyword("addrspace(")
+            .and_then(|word| number(word[10..].strip_suffix(b")")?))
+            .unwrap_or(0);
         global.size = line.len() as u32;
+        global.is_location = rest.starts_with(b"%struct.ident_t");
 
         let storage = ["thread_local", "addrspace(", "externally_initialized"]
             .iter()
@@ -335,6 +353,11 @@ impl<'a> Parser<'a> {
             let line = lines.next().ok_or(NOT_UNDERSTOOD)?;
             text.push_text(b"\n");
             self.body_line(line, &mut global, &mut text)?;
+            if line.contains(&b'"')
+                && let Some(at) = find_unquoted(line, " asm ")
+            {
+                self.assembly.extend(line[at..].split_str("\"").nth(1));
+            }
             is_open = line != b"}";
         }
         let stub = self.function_stub(name.name)?;

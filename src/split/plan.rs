@@ -85,7 +85,9 @@ pub fn plan(
         }
     }
     let is_shared_secret = |(node, owner): (usize, &Option<Owner>)| {
-        !facts.is_root[node] && owner.is_some_and(|owner| owner.is_needed_outside)
+        let global = graph.nodes[node].global;
+        let is_hidden = !facts.is_root[node] || global.is_constant && global.size > SMALL_CONSTANT;
+        is_hidden && owner.is_some_and(|owner| owner.is_needed_outside)
     };
     let hides_values = owners
         .iter()
@@ -110,6 +112,8 @@ struct Facts<'a> {
     roots: Vec<Node>,
     is_root: Vec<bool>,
     is_only_loaded: Vec<bool>,
+    /// Whether the program, rather than the runtime, can get hold of its address.
+    is_addressed: Vec<bool>,
     involves_pointers: Vec<bool>,
 }
 
@@ -122,6 +126,7 @@ impl<'a> Facts<'a> {
             roots: Vec::new(),
             is_root: vec![false; count],
             is_only_loaded: vec![true; count],
+            is_addressed: vec![false; count],
             involves_pointers: vec![false; count],
         };
         for (node, definition) in graph.nodes.iter().enumerate() {
@@ -182,6 +187,10 @@ impl<'a> Facts<'a> {
             for &(used, how) in &nodes[node].uses {
                 self.is_only_loaded[used] &= how == Use::Load;
                 let target = &nodes[used];
+                let is_runtimes = self.graph.is_runtime(node)
+                    || nodes[node].global.is_location
+                    || target.global.is_location;
+                self.is_addressed[used] |= how != Use::Load && !is_runtimes;
                 let stays_put = how == Use::Call || how == Use::Callback && target.global.is_local;
                 if target.is_code() && (!stays_put || target.global.shape == Shape::Kernel) {
                     tainted.push(node);
@@ -211,8 +220,12 @@ impl<'a> Facts<'a> {
             return true;
         }
         let is_scarce = self.family == Family::Nvptx && global.address_space == NVPTX_CONSTANT_BANK;
+        // `unnamed_addr` lets equal constants merge, but a pointer into one may outlive its kernel.
         let has_no_identity = self.is_only_loaded[node]
-            || global.is_constant && global.has_unnamed_addr && !is_scarce;
+            || global.is_constant
+                && global.has_unnamed_addr
+                && !is_scarce
+                && !self.is_addressed[node];
         // An `available_externally` variable is defined outside the image.
         let is_foreign =
             !global.is_local && definition.fate.is_none() && global.shape == Shape::Variable;

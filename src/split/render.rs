@@ -61,11 +61,10 @@ struct Names {
 
 impl Names {
     fn stand_in_for(&mut self, name: BString) -> BString {
-        if self.use_stand_ins && names::is_volatile(&name) {
-            self.stand_ins.add(name)
-        } else {
-            name
-        }
+        // A promoted static's name counts its namesakes in the whole program.
+        let is_volatile =
+            names::is_volatile(&name) || name.starts_with_str(stand_ins::RESERVED_PREFIX);
+        if self.use_stand_ins && is_volatile { self.stand_ins.add(name) } else { name }
     }
 
     fn global(&mut self, name: &BString) -> BString {
@@ -135,7 +134,12 @@ fn slice(members: &[Member], summary: &Summary, listing: &Listing, names: &mut N
         writer.globals.insert(*index, lexer::quote(&names.global(&summary.globals[*index].name)));
     }
 
-    for member in members {
+    // Variables first: a table of labels cannot follow its function.
+    let is_variable =
+        |member: &&Member| summary.globals[member.global].shape == super::Shape::Variable;
+    for member in
+        members.iter().filter(is_variable).chain(members.iter().filter(|m| !is_variable(m)))
+    {
         let listed = &listing.globals[member.global];
         writer.line(if is_blank(member) { &listed.blank } else { &listed.text });
     }

@@ -51,6 +51,8 @@ pub struct Global {
     /// `constant`, and not `externally_initialized`.
     pub is_constant: bool,
     pub has_unnamed_addr: bool,
+    /// A source location for the OpenMP runtime, which the program itself never sees.
+    pub is_location: bool,
     /// Thread-local, in a section of its own, or set by the host: its identity always matters.
     pub is_placed: bool,
     pub address_space: u32,

@@ -223,3 +223,12 @@ fn doctor_completions_and_the_manual_page() {
         .offlink("cahce stats")
         .fails_with(&["'cahce' is neither an offlink command nor a program"]);
 }
+
+#[test]
+fn inspect_reads_objects_of_the_old_hip_driver() {
+    let project = Project::new("hip22");
+    project.write("a.cu", "__global__ void k() {}");
+    project.compile("--no-offload-new-driver a.cu -o a.o");
+    let image = &project.json("inspect a.o")[0];
+    assert_eq!((&image["arch"], &image["kernels"][0]), (&"gfx90a".into(), &"_Z1kv".into()));
+}

@@ -82,6 +82,16 @@ fn a_failing_host_link_relays_the_linker() {
 }
 
 #[test]
+fn a_directory_named_as_the_output_is_left_alone() {
+    let project = Project::sample("cpu22");
+    project.write("build/notes.txt", "kept");
+    for output in ["build", "build/", "."] {
+        project.link(&format!("main.o part.o -o {output}")).fails_with(&["directory"]);
+        assert_eq!(project.read("build/notes.txt"), b"kept");
+    }
+}
+
+#[test]
 fn duplicate_device_definitions_name_both_files() {
     let project = Project::new("hip22");
     project.build("a.cu", "__device__ int twin() { return 1; } int main() {}");

@@ -104,3 +104,9 @@ fn mutated_text_never_panics() {
         names::for_people(name).contains("part<int>")
     });
 }
+
+#[test]
+fn an_unclosed_address_space_does_not_panic() {
+    let (summary, _) = offlink::split::parse(b"@v = addrspace( global i32 0\n");
+    assert_eq!(summary.globals[0].address_space, 0);
+}

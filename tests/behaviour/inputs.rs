@@ -512,3 +512,18 @@ fn a_large_archive_is_not_held_in_memory_nor_read_when_unchanged() {
     assert!(!project.traced("openat", "main.o libbig.a -o app").contains("libbig.a\", O_"));
     assert!(project.was_hit());
 }
+
+#[test]
+fn side_files_go_through_symbolic_links() {
+    let project = Project::sample("cpu22");
+    project.run("ln -s real.d app.d");
+    project.run("ln -s real.map app.map");
+    for (option, name) in [("--dependency-file", "d"), ("-Map", "map")] {
+        for _ in 0..2 {
+            project.write(format!("real.{name}"), "stale");
+            project.link(&format!("main.o part.o -Wl,{option}=app.{name} -o app")).quietly();
+            assert!(project.path(format!("app.{name}")).is_symlink());
+            assert!(text(&project.read(format!("real.{name}"))).contains("part.o"));
+        }
+    }
+}

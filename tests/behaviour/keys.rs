@@ -203,6 +203,29 @@ fn clang_is_asked_for_a_cpu_link_command_again_once_it_would_pick_another_linker
     assert!(project.path("was-run").exists());
 }
 
+#[test]
+fn a_file_that_assembly_includes_at_link_time_counts() {
+    let project = Project::new("cpu22-lto");
+    let read = r#"asm("movb 1f(%%rip), %0; .pushsection .rodata; 1: .incbin \"data\"; .popsection" : "=r"(c));"#;
+    for (pragma, flag, reason) in [
+        ("#pragma omp target map(from : c)", "", "stock: device assembly that includes a file"),
+        ("", "-flto", "not cached: host assembly that includes a file"),
+    ] {
+        project.write("data", "A");
+        project.write(
+            "main.cpp",
+            format!("#include <stdio.h>\nint main() {{ char c;\n{pragma}\n{read}\nputchar(c); }}"),
+        );
+        project.compile(&format!("{flag} main.cpp -o main.o"));
+        for letter in ["A", "B"] {
+            project.write("data", letter);
+            project.link(&format!("{flag} main.o -o app")).passes();
+            assert_eq!(project.output_of("app"), letter);
+            assert!(project.bypasses().contains(&reason.to_owned()));
+        }
+    }
+}
+
 /// What tools may open without its being in a key, and why that is safe.
 const UNKEYED: [(&[&str], &str); 5] = [
     (&["/proc/", "/sys/", "/dev/"], "the machine's size and state, which no output depends on"),

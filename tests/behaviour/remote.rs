@@ -58,6 +58,8 @@ impl Remote {
         weed.words(
             "-master.raftHashicorp -master.raftBootstrap -s3 -s3.config=s3.json -s3.port.iceberg=0",
         );
+        // It answers some requests with 500 while it adds volumes, so have it add few.
+        weed.env("WEED_MASTER_VOLUME_GROWTH_COPY_1", "1");
         let ports = ["master", "volume", "filer", "s3"].map(|part| {
             let port = free_port();
             weed.words(&format!("-{part}.port={port} -{part}.port.grpc={}", free_port()));
@@ -65,11 +67,13 @@ impl Remote {
         });
         let server = Server::start(&mut weed, ports[3]);
         let endpoint = format!("http://127.0.0.1:{}", ports[3]);
-        for path in ["bucket", "bucket/ready"] {
+        // It stores tiny objects long before it has a volume for larger ones.
+        home.write("filler", "x".repeat(1 << 20));
+        for (path, body) in [("bucket", ""), ("bucket/ready", "--data-binary @filler")] {
             let put = format!(
-                "-sf -X PUT -d x --aws-sigv4 aws:amz:us-east-1:s3 -u ci-key:{TOKEN} -H x-amz-content-sha256:UNSIGNED-PAYLOAD {endpoint}/{path}"
+                "-sf -X PUT {body} --aws-sigv4 aws:amz:us-east-1:s3 -u ci-key:{TOKEN} -H x-amz-content-sha256:UNSIGNED-PAYLOAD {endpoint}/{path}"
             );
-            let put = if path == "bucket" { put.replace("-d x", "") } else { put };
+
             eventually("the bucket", || {
                 home.command("curl").words(&put).output().unwrap().status.success()
             });

@@ -52,8 +52,8 @@ impl RemoteSettings {
                 init_backoff: Duration::from_millis(50),
                 ..Default::default()
             },
-            max_retries: 1,
-            retry_timeout: Duration::from_secs(1),
+            max_retries: 2,
+            retry_timeout: self.timeout,
         };
         let prefix = object_store::path::Path::from_url_path(self.url.path())?;
         Ok(match self.url.scheme() {
