@@ -151,7 +151,9 @@ impl Arg {
             return arg(role, b"");
         }
         if lookup(&[(Harmless, WITH_OPTIONAL_VALUE)], name).is_some() {
-            return arg(if value == Some(b"uuid") { Unknown } else { Harmless }, b"");
+            // A random ID does not repeat, and lld may take the next word for the number of threads.
+            let is_known = value != Some(b"uuid") && long != b"threads";
+            return arg(if is_known { Harmless } else { Unknown }, b"");
         }
         match (lookup(WITH_VALUE, name).filter(|_| !is_joined), value) {
             (Some(role), Some(value)) => return arg(role, value),

@@ -54,7 +54,7 @@ pub fn describe_exit(status: ExitStatus) -> String {
 /// Runs a tool to its end. If it fails, the error holds all that it printed.
 pub fn run(command: &mut Command) -> Result<Printed> {
     let program = Path::new(command.get_program()).to_owned();
-    command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    command.stdout(Stdio::piped()).stderr(Stdio::piped());
     let mut child =
         interrupt::spawn(command).with_context(|| format!("cannot run {}", program.display()))?;
     let (stdout, stderr) = (child.process.stdout.take(), child.process.stderr.take());

@@ -4,9 +4,7 @@
 use super::Fields;
 use super::bitstream::top_level;
 use super::symbols::{Symbol, Visibility};
-use aho_corasick::AhoCorasick;
 use anyhow::{Context, Result, ensure};
-use std::sync::LazyLock;
 
 const MODULE_BLOCK: u64 = 8;
 const SUMMARY_BLOCKS: [u64; 2] = [20, 24];
@@ -48,23 +46,6 @@ pub fn has_summary(file: &[u8]) -> Result<bool> {
 pub fn may_name_section(file: &[u8], text: &str) -> Result<bool> {
     let tables = tables(file).context("damaged bitcode")?;
     Ok(tables.is_none_or(|(_, strings)| memchr::memmem::find(strings, text.as_bytes()).is_some()))
-}
-
-/// Whether its assembly has `.incbin` or `.include`, and so reads files that no key knows of.
-///
-/// LLVM writes assembly, alone among long texts, at twelve bits a letter. That is sought at every
-/// bit offset, which saves decoding each function.
-pub fn includes_files(file: &[u8]) -> bool {
-    static DIRECTIVES: LazyLock<AhoCorasick> = LazyLock::new(|| {
-        let encoded = [".incbin", ".include", ".INCBIN", ".INCLUDE"].map(|word| {
-            let letter = |c: u8| u128::from(c & 31 | 32) | u128::from(c >> 5) << 6;
-            word.bytes().rev().fold(0, |bits, c| bits << 12 | letter(c))
-        });
-        let shifted = encoded.iter().flat_map(|bits| (0..8).map(move |shift| bits >> shift));
-        let whole_bytes = shifted.map(|bits| bits.to_le_bytes()[..9].to_vec());
-        AhoCorasick::new(whole_bytes).expect("a few short patterns")
-    });
-    DIRECTIVES.is_match(file)
 }
 
 pub fn symbols(file: &[u8]) -> Result<Option<Vec<Symbol>>> {

@@ -27,6 +27,11 @@ pub fn is_volatile(name: &[u8]) -> bool {
         || name.ends_with(b"_decl_tgt_ref_ptr")
 }
 
+/// With `-flto`, clang names unnamed globals after a hash of the whole module.
+pub fn is_unnamed(name: &[u8]) -> bool {
+    name.is_empty() || name.starts_with(b"anon.")
+}
+
 /// The part of a name that is not volatile. Several kernels of one function share it.
 pub fn stable_part(name: &[u8]) -> &[u8] {
     openmp_region(name)

@@ -32,7 +32,9 @@ pub fn sort_variables(ptx: &[u8]) -> Vec<u8> {
             b"// end inline asm" => is_users = false,
             _ => {}
         }
-        !is_users && declares_variable(lines[*place])
+        // The runtime calls constructors and destructors in the order of these.
+        let is_ordered = || lines[*place].contains_str("_array_object_");
+        !is_users && declares_variable(lines[*place]) && !is_ordered()
     };
     let places: Vec<_> = (0..lines.len()).filter(is_movable).collect();
     let (mut depths, mut variables) = (HashMap::new(), Vec::new());

@@ -16,7 +16,8 @@ use crate::toolchain::{Tool, find_program};
 use anyhow::{Context, Result};
 use bstr::ByteSlice;
 use serde::{Deserialize, Serialize};
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -122,21 +123,17 @@ impl Linker {
 
         for arg in &line.args {
             match arg.role {
+                Role::ReadsFile | Role::Script | Role::Input
+                    if arg.path().exists() && !arg.path().is_file() =>
+                {
+                    return Err(unreadable(arg.path()));
+                }
                 Role::ReadsFile | Role::Script => drop(footprint.files.insert(arg.value.clone())),
                 Role::Plugin => {
                     let plugin = session.tool(arg.path()).map_err(|_| unreadable(arg.path()))?;
                     footprint.files.extend(plugin.files.iter().map(|(file, _)| file.clone()));
                 }
-                Role::Library => {
-                    footprint.names.extend(match arg.value.as_encoded_bytes().strip_prefix(b":") {
-                        Some(exact) => vec![exact.to_os_str_lossy().into_owned()],
-                        None => [".so", ".a"]
-                            .map(|extension| {
-                                [joined("lib", &arg.value), extension.into()].into_iter().collect()
-                            })
-                            .into(),
-                    })
-                }
+                Role::Library => footprint.names.extend(inputs::library_names(&arg.value, false)),
                 _ => {}
             }
         }
@@ -145,6 +142,15 @@ impl Linker {
             footprint.files.insert(file.into());
             if !line.all(Role::Input).any(|arg| arg.path() == file) {
                 footprint.names.extend(file.file_name().map(OsString::from));
+                // An object or a script may have asked for it as a library.
+                if let Some(stem) =
+                    file.file_stem().and_then(|stem| stem.as_bytes().strip_prefix(b"lib"))
+                {
+                    let stem = OsStr::from_bytes(stem);
+                    footprint.names.extend(
+                        inputs::library_names(stem, false).into_iter().chain([stem.into()]),
+                    );
+                }
                 dirs.push(file.with_file_name("."));
             }
             match file_type {

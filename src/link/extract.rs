@@ -5,7 +5,7 @@ use super::scan::{self, Scan, ScannedModule, ScannedObject, Scanner};
 use super::{ForStock, Session, kinds};
 use crate::cache::Key;
 use crate::exec::in_parallel;
-use crate::format::bitcode;
+use crate::format::assembly;
 use crate::format::container::Label;
 use crate::format::symbols::{self, Symbol};
 use crate::format::target::Target;
@@ -79,7 +79,7 @@ impl Module {
         let key = kinds::SYMBOLS.key().field("module", &self.scanned().hash).finish();
         session.cached(&key, || {
             let bytes = self.bytes(session)?;
-            if self.scanned().is_bitcode && bitcode::includes_files(&bytes) {
+            if self.scanned().is_bitcode && assembly::includes_files(&bytes) {
                 return Err(ForStock("device assembly that includes a file".into()).into());
             }
             let symbols = symbols::read(&bytes)

@@ -136,10 +136,10 @@ impl HostLink<'_> {
         let args = self.args(objects, &strip::strip(session, &self.inputs.files, self.modules)?);
         // A failed link leaves no output, but must not take an input of the same name with it.
         let real = line.output().canonicalize().ok();
+        let named = line.args.iter().filter(|arg| arg.role != Role::Output).map(|arg| arg.path());
         let is_input = real.is_some()
-            && self.inputs.files.iter().any(|file| {
-                file.path.file_name() == line.output().file_name()
-                    && file.path.canonicalize().ok() == real
+            && named.chain(self.inputs.files.iter().map(|file| &*file.path)).any(|path| {
+                path.file_name() == line.output().file_name() && path.canonicalize().ok() == real
             });
         let partial = (!is_input).then(|| Temporary::new(Doomed::Output(line.output().into())));
         let linking = Instant::now();
@@ -195,7 +195,10 @@ impl HostLink<'_> {
         let mut files = Vec::new();
         match line.last(Role::MapFile) {
             Some(path) if path.symlink_metadata().is_ok_and(|found| found.is_file()) => {
-                files.push(OutputFile::new(path, session.scratch.anonymise(&std::fs::read(path)?)));
+                files.push(OutputFile::in_place(
+                    path,
+                    session.scratch.anonymise(&std::fs::read(path)?),
+                ));
             }
             // A pipe, /dev/stdout, a link or a directory: only the linker knows where the map went.
             Some(_) => session.recorder.not_cacheable("a map that is not a regular file", None),
@@ -210,9 +213,7 @@ impl HostLink<'_> {
                 .filter(|path| !read.contains(path))
                 .collect();
             let inputs: Vec<_> = read.iter().chain(ours).cloned().collect();
-            let mut file = OutputFile::new(path, depfile::write(line.output(), &inputs));
-            file.follows_link = true;
-            files.push(file);
+            files.push(OutputFile::in_place(path, depfile::write(line.output(), &inputs)));
         }
         files.iter().try_for_each(OutputFile::write)?;
         Ok(files)

@@ -51,11 +51,23 @@ struct Finder<'a> {
 }
 
 pub fn file_type(path: &Path) -> Result<FileType> {
+    // Opening a pipe would wait for a writer, or take what the linker is to read.
+    ensure!(path.is_file() || !path.exists(), "{} is not a regular file", path.display());
     let mut head = Vec::new();
     let file = std::fs::File::open(path)
         .and_then(|file| file.take(FileType::HEAD as u64).read_to_end(&mut head));
     file.with_context(|| format!("cannot read {}", path.display()))?;
     Ok(FileType::of(&head))
+}
+
+/// The files that `-l<name>` stands for, in order of preference.
+pub fn library_names(name: &OsStr, is_static: bool) -> Vec<OsString> {
+    let with = |extension| [joined("lib", name), OsString::from(extension)].into_iter().collect();
+    match name.as_bytes().strip_prefix(b":") {
+        Some(exact) => vec![OsStr::from_bytes(exact).to_owned()],
+        None if is_static => vec![with(".a")],
+        None => vec![with(".so"), with(".a")],
+    }
 }
 
 /// `default_dirs` are searched after the `-L` directories.
@@ -106,14 +118,7 @@ impl Finder<'_> {
     }
 
     fn library(&mut self, name: &OsStr, arg: Option<usize>, depth: usize) -> Result<()> {
-        let with =
-            |extension| [joined("lib", name), OsString::from(extension)].into_iter().collect();
-        let names = match name.as_bytes().strip_prefix(b":") {
-            Some(exact) => vec![OsStr::from_bytes(exact).to_owned()],
-            None if self.mode.is_static => vec![with(".a")],
-            None => vec![with(".so"), with(".a")],
-        };
-        let Some(path) = self.search(&names) else {
+        let Some(path) = self.search(&library_names(name, self.mode.is_static)) else {
             self.found.missing_libraries.push(name.to_owned());
             return Ok(());
         };

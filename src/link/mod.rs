@@ -140,7 +140,8 @@ fn run_stages(session: &Session, base: &Key, began: Instant) -> Result<()> {
         return print_commands(session, &groups, linker.as_ref(), &inputs);
     }
     let overrides = read_overrides(session)?;
-    let (mut images, registration) = link_images(session, &groups, models(&modules, &overrides))?;
+    let (mut images, registration) =
+        link_images(session, &inputs.files, &groups, models(&modules, &overrides))?;
     images.extend(overrides);
     let warnings = warnings(session, &groups, &images);
     ui::relay(&warnings);
@@ -189,6 +190,7 @@ fn models(modules: &[Module], overrides: &[Image]) -> BTreeSet<OffloadKind> {
 /// Links the images side by side, while the code that will register them is compiled.
 fn link_images(
     session: &Session,
+    inputs: &[inputs::InputFile],
     groups: &[Group],
     models: BTreeSet<OffloadKind>,
 ) -> Result<(Vec<Image>, wrap::Code)> {
@@ -200,7 +202,7 @@ fn link_images(
             models.into_iter().filter(|_| needs_code).map(compile).collect::<Result<_>>()
         });
         let images = in_parallel(session.jobs.limit(), groups, |group| {
-            ImageLink::new(session, group)?.link()
+            ImageLink::new(session, group, inputs)?.link()
         })?;
         session.workers.release();
         Ok((images, registration.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?))
@@ -236,7 +238,7 @@ fn print_commands(
 ) -> Result<()> {
     for group in groups {
         let origins: Vec<_> = group.modules.iter().map(|module| module.origin().into()).collect();
-        let args = ImageLink::new(session, group)?.driver_args(&origins, true);
+        let args = ImageLink::new(session, group, &inputs.files)?.driver_args(&origins, true);
         ui::relay(
             exec::describe(std::process::Command::new(&session.toolchain.clang).args(args))
                 .as_bytes(),

@@ -16,8 +16,8 @@ pub struct OutputFile {
     is_executable: bool,
     /// Whether the tool that wrote it also made its directory.
     pub needs_dir: bool,
-    /// Whether it goes through a symbolic link at its path, as linkers write all but the program.
-    pub follows_link: bool,
+    /// Whether it keeps the links and permissions of an older file, as a linker's side files do.
+    in_place: bool,
     pub bytes: BString,
 }
 
@@ -27,9 +27,13 @@ impl OutputFile {
             path: path.into(),
             is_executable: false,
             needs_dir: false,
-            follows_link: false,
+            in_place: false,
             bytes: bytes.into(),
         }
+    }
+
+    pub fn in_place(path: &Path, bytes: impl Into<BString>) -> OutputFile {
+        OutputFile { in_place: true, ..OutputFile::new(path, bytes) }
     }
 
     pub fn read(path: &Path) -> Result<OutputFile> {
@@ -39,12 +43,11 @@ impl OutputFile {
         Ok(OutputFile { is_executable, ..OutputFile::new(path, std::fs::read(path)?) })
     }
 
-    /// The file appears whole or not at all, under the user's umask and with the kernel's timestamp.
+    /// Unless in place, it appears whole or not at all, under the user's umask.
     pub fn write(&self) -> Result<()> {
         let path = Path::new(&self.path);
         let write = || {
-            let is_special = path.metadata().is_ok_and(|found| !found.is_file());
-            if is_special || self.follows_link && path.is_symlink() {
+            if self.in_place || path.metadata().is_ok_and(|found| !found.is_file()) {
                 return std::fs::write(path, &self.bytes);
             }
             if self.needs_dir {

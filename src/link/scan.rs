@@ -3,7 +3,7 @@
 use crate::format::container::{self, Label};
 use crate::format::entries::Entries;
 use crate::format::target::{OffloadKind, Target};
-use crate::format::{FileType, bitcode, host_object};
+use crate::format::{FileType, assembly, bitcode, host_object};
 use crate::llvm::{HostBitcode, Job, Output};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use blake3::Hash;
@@ -204,7 +204,7 @@ impl Scanner<'_> {
             _ => {}
         }
         let is_host_bitcode = file_type == FileType::Bitcode && self.device_code_for.is_none();
-        object.includes_files = is_host_bitcode && bitcode::includes_files(whole()?);
+        object.includes_files = is_host_bitcode && assembly::includes_files(whole()?);
         Ok(object)
     }
 

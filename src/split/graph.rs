@@ -81,7 +81,14 @@ impl<'a> Graph<'a> {
         global: &'a Global,
         resolution: &Resolution,
     ) -> Option<Node> {
-        let fate = if global.is_local { None } else { resolution.fate(module, &global.name) };
+        let fate = match global {
+            Global { is_literal: true, .. } if self.find(&global.name).is_some() => {
+                Some(Fate::Dropped)
+            }
+            Global { is_literal: true, .. } => Some(Fate::Private { unnamed_addr: true }),
+            Global { is_local: true, .. } => None,
+            _ => resolution.fate(module, &global.name),
+        };
         if !global.is_defined || fate == Some(Fate::Dropped) {
             return None;
         }

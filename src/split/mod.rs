@@ -13,6 +13,7 @@ mod parse;
 mod plan;
 mod render;
 mod stand_ins;
+mod statics;
 mod summary;
 
 pub use grouping::Grain;

@@ -4,7 +4,7 @@
 
 use super::lexer::{self, find_unquoted, references, term_length};
 use super::listing::{ListedGlobal, Listing, Piece, Table};
-use super::{Global, Obstacle, Shape, Summary, Use, render, stand_ins};
+use super::{Global, Obstacle, Shape, Summary, Use, render, stand_ins, statics};
 use crate::format::{entries, names};
 use bstr::{BString, ByteSlice};
 use std::borrow::Cow;
@@ -90,7 +90,9 @@ struct Parser<'a> {
     /// Metadata, other than debug information, that names a global.
     metadata_with_globals: Vec<u32>,
     /// The texts of its inline assembly.
-    assembly: Vec<&'a [u8]>,
+    assembly: Vec<BString>,
+    /// The local arrays of plain numbers whose address means nothing, and the hashes of their values.
+    literals: Vec<(usize, blake3::Hash)>,
 }
 
 fn is_function(line: &[u8]) -> bool {
@@ -155,25 +157,13 @@ impl<'a> Parser<'a> {
         if parsed != self.counts.map(|count| count as usize) {
             return Err(NOT_UNDERSTOOD.into());
         }
-        self.check_assembly()?;
+        statics::check_assembly(&self.globals, &self.assembly)?;
+        statics::name_literals(&mut self.globals, &self.literals);
         // Otherwise only named metadata, which is filtered or ignored, may refer to globals.
         self.metadata_with_globals
             .is_empty()
             .then_some(())
             .ok_or("metadata that refers to symbols".into())
-    }
-
-    /// Assembly can name a static that is marked as used, and would not follow it to its unit.
-    fn check_assembly(&self) -> Result<(), Obstacle> {
-        let lists = self.globals.iter().filter(|global| global.shape == Shape::UsedList);
-        let used = lists.flat_map(|list| &list.uses).map(|(used, _)| &self.globals[*used as usize]);
-        let is_named = |name: &BString| {
-            !name.is_empty() && self.assembly.iter().any(|text| text.contains_str(name))
-        };
-        match used.filter(|global| global.is_local).any(|global| is_named(&global.name)) {
-            true => Err("assembly that names a static".into()),
-            false => Ok(()),
-        }
     }
 
     /// Gives an index to whatever `line` defines, as uses may come first.
@@ -322,7 +312,18 @@ impl<'a> Parser<'a> {
             .and_then(|word| number(word[10..].strip_suffix(b")")?))
             .unwrap_or(0);
         global.size = line.len() as u32;
-        global.is_location = rest.starts_with(b"%struct.ident_t");
+        global.is_location =
+            names::is_unnamed(&global.name) && rest.starts_with(b"%struct.ident_t");
+        let value = without(after_name, " !dbg ");
+        let is_plain = rest.starts_with(b"[") && references(&value).next().is_none();
+        if is_plain
+            && global.is_local
+            && global.is_constant
+            && global.has_unnamed_addr
+            && !global.is_placed
+        {
+            self.literals.push((self.globals.len(), blake3::hash(&value)));
+        }
 
         let storage = ["thread_local", "addrspace(", "externally_initialized"]
             .iter()
@@ -356,7 +357,8 @@ impl<'a> Parser<'a> {
             if line.contains(&b'"')
                 && let Some(at) = find_unquoted(line, " asm ")
             {
-                self.assembly.extend(line[at..].split_str("\"").nth(1));
+                let text = line[at..].split_str("\"").nth(1).unwrap_or_default();
+                self.assembly.push(lexer::unquote(&[b"\"", text, b"\""].concat()));
             }
             is_open = line != b"}";
         }
@@ -388,14 +390,23 @@ impl<'a> Parser<'a> {
         let line = if is_call { without(line, " !srcloc ") } else { line.into() };
         let callee = references(&line)
             .find(|found| found.sigil == b'@' && line[found.span.end..].starts_with(b"("));
-        let calls_runtime =
-            callee.as_ref().is_some_and(|callee| callee.name.starts_with(b"__kmpc_"));
+        let runtime_call = callee.as_ref().filter(|callee| callee.name.starts_with(b"__kmpc_"));
+        // After its third argument, a fork passes on the program's own values.
+        let data_length = runtime_call.map(|callee| {
+            let call = &line[callee.span.end..];
+            let own = lexer::arguments(call).into_iter().take(3).map(|text| text.len() + 1);
+            if callee.name.starts_with(b"__kmpc_fork") {
+                call.len() - own.sum::<usize>()
+            } else {
+                0
+            }
+        });
         function.calls_indirectly |=
             is_call && callee.is_none() && find_unquoted(&line, " asm ").is_none();
         self.append(text, &line, |used, after| {
             let how = match after {
                 [b'(', ..] if is_call => Use::Call,
-                _ if calls_runtime => Use::Callback,
+                _ if data_length.is_some_and(|data| after.len() >= data) => Use::Callback,
                 _ if is_load => Use::Load,
                 _ => Use::Address,
             };

@@ -84,10 +84,8 @@ impl Names {
         {
             base = stem;
         }
-        // With -flto, clang names unnamed globals after a hash of the whole module.
-        let is_unnamed = base.is_empty() || base.starts_with(b"anon.");
         let base = match base {
-            _ if is_unnamed => "__unnamed".into(),
+            _ if names::is_unnamed(base) => "__unnamed".into(),
             // It is put back after code generation, which would have made it fit for PTX.
             _ if names::is_volatile(base) => stand_ins::plain(base),
             _ => BString::from(base),

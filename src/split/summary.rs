@@ -53,6 +53,8 @@ pub struct Global {
     pub has_unnamed_addr: bool,
     /// A source location for the OpenMP runtime, which the program itself never sees.
     pub is_location: bool,
+    /// A constant that offlink has named after its value. The first of that name serves all modules.
+    pub is_literal: bool,
     /// Thread-local, in a section of its own, or set by the host: its identity always matters.
     pub is_placed: bool,
     pub address_space: u32,

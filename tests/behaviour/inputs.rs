@@ -527,3 +527,50 @@ fn side_files_go_through_symbolic_links() {
         }
     }
 }
+
+#[test]
+fn a_cpu_image_gets_the_host_libraries_that_stocks_gets() {
+    let project = Project::sample("cpu22-lto");
+    let sources = [
+        ("get", "extern int stored; int get() { return stored; }"),
+        ("store", "int stored;"),
+        (
+            "start",
+            "extern int stored; __attribute__((constructor)) static void start() { stored = 42; }",
+        ),
+        ("local", "static __thread int own = 41; int get() { return ++own; }"),
+    ];
+    for (name, source) in sources {
+        project.write(format!("{name}.c"), source);
+        let model = if name == "local" { "-fPIE" } else { "-fPIC" };
+        project.run(&format!("cc {model} -c {name}.c"));
+        project.run(&format!("ar rcs lib{name}.a {name}.o"));
+    }
+    project.run("cc -fPIC -shared local.c -o liblocal.so");
+    let caller = PART.replace("x *= 2", "x = get()");
+    project.build(
+        "part.cpp",
+        &format!("extern \"C\" int get();\n#pragma omp declare target(get)\n{caller}"),
+    );
+    let dir = project.dir.display();
+    for libraries in [
+        "libstore.a libget.a -Wl,--whole-archive libstart.a -Wl,--no-whole-archive",
+        "-Wl,--threads,2,--print-gc-sections ./liblocal.so",
+        "-L. -Wl,-Bstatic -llocal -Wl,-Bdynamic",
+    ] {
+        let inputs = format!("main.o part.o {libraries} -Wl,-rpath,{dir}");
+        project.link(&format!("{inputs} -o app")).passes();
+        project.stock(&format!("{inputs} -o stock")).passes();
+        assert_eq!(project.output_of("app"), project.output_of("stock"), "{libraries}");
+    }
+}
+
+#[test]
+fn the_device_linker_may_be_told_to_allow_duplicates() {
+    let project = Project::new("hip22");
+    project
+        .build("a.cu", "__device__ int twin() { return 1; } __global__ void k() {} int main() {}");
+    project.build("b.cu", "__device__ int twin() { return 2; }");
+    project.link("a.o b.o -Xoffload-linker --allow-multiple-definition -o app").passes();
+    assert_eq!(project.json("inspect app")[0]["kernels"][0], "_Z1kv");
+}

@@ -206,7 +206,7 @@ fn clang_is_asked_for_a_cpu_link_command_again_once_it_would_pick_another_linker
 #[test]
 fn a_file_that_assembly_includes_at_link_time_counts() {
     let project = Project::new("cpu22-lto");
-    let read = r#"asm("movb 1f(%%rip), %0; .pushsection .rodata; 1: .incbin \"data\"; .popsection" : "=r"(c));"#;
+    let read = r#"asm("movb 1f(%%rip), %0; .pushsection .rodata; 1: .IncBin \"data\"; .popsection" : "=r"(c));"#;
     for (pragma, flag, reason) in [
         ("#pragma omp target map(from : c)", "", "stock: device assembly that includes a file"),
         ("", "-flto", "not cached: host assembly that includes a file"),
@@ -224,6 +224,43 @@ fn a_file_that_assembly_includes_at_link_time_counts() {
             assert!(project.bypasses().contains(&reason.to_owned()));
         }
     }
+}
+
+#[test]
+fn a_linker_input_from_a_pipe_is_never_a_hit() {
+    let project = Project::sample("cpu22");
+    for name in ["main", "_Z4parti"] {
+        let (script, mut writer) = std::io::pipe().unwrap();
+        std::io::Write::write_all(
+            &mut writer,
+            format!("{{ global: {name}; local: *; }};").as_bytes(),
+        )
+        .unwrap();
+        drop(writer);
+        project
+            .link("main.o part.o -rdynamic -Wl,--version-script=/dev/stdin -o app")
+            .stdin(script)
+            .passes();
+        assert!(project.run("nm -D --defined-only app").contains(name));
+    }
+}
+
+#[test]
+fn a_library_that_an_object_asks_for_counts_under_each_of_its_names() {
+    let project = Project::sample("cpu22");
+    project
+        .write("asks.c", "#pragma comment(lib, \"dep\")\nint dep(); int ask() { return dep(); }");
+    project.write("dep.c", "int dep() { return 1; }");
+    project.run("clang-22 -fPIC -c asks.c dep.c");
+    project.run("ar rcs libdep.a dep.o");
+    // A file that the link finds by itself must be older than the link.
+    std::thread::sleep(std::time::Duration::from_millis(50));
+    let link = || project.link("main.o part.o asks.o -L. -o app");
+    link().passes();
+    assert_eq!(project.bypasses(), [""; 0]);
+    project.run("cc -shared dep.o -o libdep.so");
+    std::thread::sleep(std::time::Duration::from_millis(50));
+    assert_misses(&project, "a shared library beside the archive", "host_link", link);
 }
 
 /// What tools may open without its being in a key, and why that is safe.

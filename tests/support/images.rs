@@ -74,6 +74,7 @@ impl Project {
         );
         for (ours, stock) in ours.iter().zip(&stock) {
             assert_eq!(exported(ours), exported(stock));
+            assert_eq!(constructors(ours), constructors(stock));
             let (our_modes, stock_modes) = (execution_modes(ours), execution_modes(stock));
             for (name, mode) in &stock_modes {
                 // With fewer callers to consider, the optimiser can turn more generic kernels SPMD.
@@ -94,9 +95,14 @@ impl Project {
     #[track_caller]
     pub fn assert_no_kernel_needs_more(&self, ours: &str, stock: &str) {
         for (ours, stock) in self.images(ours).iter().zip(&self.images(stock)) {
+            let (our_modes, stock_modes) = (execution_modes(ours), execution_modes(stock));
+            let has_stocks_mode = |kernel: &&String| {
+                let environment = format!("{kernel}_kernel_environment");
+                our_modes.get(&environment) == stock_modes.get(&environment)
+            };
             let (ours, stock) = (self.resources(ours), self.resources(stock));
             assert!(!ours.is_empty() && ours.keys().eq(stock.keys()), "{ours:?} against {stock:?}");
-            for (kernel, used) in &ours {
+            for (kernel, used) in ours.iter().filter(|(kernel, _)| has_stocks_mode(kernel)) {
                 // Hardware hands registers out in eights. Within that, importing a variable may cost one.
                 let step =
                     |name: &str| if name.ends_with("gpr_count") || name == "REG" { 8 } else { 1 };
@@ -120,6 +126,13 @@ pub fn exported(image: &Image) -> BTreeSet<String> {
     names
         .filter(|name| !name.starts_with("__offlink_unit_") && !name.starts_with("__cuda_sm"))
         .collect()
+}
+
+/// The order in which the runtime would call a cubin's constructors and destructors.
+fn constructors(image: &Image) -> Vec<String> {
+    let file = object::File::parse(&*image.bytes).unwrap();
+    let names = file.symbols().map(|symbol| symbol.name().unwrap().to_owned());
+    names.filter(|name| name.contains("_array_object_")).collect()
 }
 
 /// The configuration that the OpenMP runtime reads before it launches each kernel.

@@ -29,10 +29,12 @@ impl ImageLink<'_> {
             .collect();
         let select =
             |take_all| Selection::new(self.modules().zip(&symbols).collect(), &roots, take_all);
-        let selection = select(self.session.profile.takes_all_members);
+        // On the CPU device, stock gets the same effect by linking each host archive whole.
+        let takes_all = self.session.profile.takes_all_members || self.group.family == Family::Cpu;
+        let selection = select(takes_all);
         let built = self.build_from(&selection, cpu);
         // A member that nothing needs must not fail the link with its own undefined symbols.
-        if built.is_err() && self.session.profile.takes_all_members {
+        if built.is_err() && takes_all {
             let needed = select(false);
             if needed.modules.len() < selection.modules.len() {
                 return self.build_from(&needed, cpu);
@@ -45,7 +47,8 @@ impl ImageLink<'_> {
         let session = self.session;
         selection.check_versions(session.profile)?;
         // Where stock takes the first of two definitions in silence, its users may rely on that.
-        if !session.profile.lto_in_wrapper && self.group.family != Family::Nvptx {
+        let is_strict = !session.profile.lto_in_wrapper && self.group.family != Family::Nvptx;
+        if is_strict && self.options.needs_driver.is_none() {
             selection.check_duplicates()?;
         }
         let mut image =

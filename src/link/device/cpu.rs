@@ -12,6 +12,7 @@ use crate::lock;
 use crate::toolchain::libraries::dirs_in;
 use anyhow::{Context, Result};
 use bstr::{BString, ByteSlice};
+use std::collections::HashSet;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -32,32 +33,39 @@ pub struct CpuLink {
 
 impl ImageLink<'_> {
     /// A CPU image may call anything that the program's libraries have. Unlike stock, it takes no
-    /// archive whole: that would add the host's copy of every device function.
+    /// archive with device code whole: that would add the host's copy of every device function.
     pub(super) fn host_libraries(&self) -> Vec<OsString> {
         let is_library = |path: &Path| {
             matches!(inputs::file_type(path), Ok(FileType::Archive | FileType::Linked))
         };
-        let mut args = Vec::new();
-        for arg in &self.session.request.host.args {
+        let with_device_code: HashSet<_> =
+            self.group.modules.iter().map(|module| &self.host_inputs[module.input].path).collect();
+        let mut args = vec!["-Wl,--start-group".into()];
+        for (number, arg) in self.session.request.host.args.iter().enumerate() {
             match arg.role {
                 Role::SearchDir => args.extend(["-L".into(), arg.value.clone()]),
                 Role::Sysroot => args.push(joined("--sysroot=", &arg.value)),
-                Role::Static(_) if arg.name() == "-static" => {}
-                Role::Input if !is_library(arg.path()) => {}
-                Role::Input
-                | Role::Library
-                | Role::Rpath
-                | Role::Static(_)
-                | Role::PushState
-                | Role::PopState => {
-                    args.extend(
-                        arg.words.iter().flat_map(|word| ["-Xlinker".into(), word.clone()]),
-                    );
+                Role::Input | Role::MaybeInput if !is_library(arg.path()) => {}
+                Role::Input | Role::MaybeInput | Role::Library | Role::Rpath => {
+                    let words = match self.host_inputs.iter().find(|file| file.arg == Some(number))
+                    {
+                        // The very archive, whatever shared library lies beside it.
+                        Some(file) if with_device_code.contains(&file.path) => {
+                            vec![(&file.path).into()]
+                        }
+                        Some(file) if !file.is_lazy => vec![
+                            "--whole-archive".into(),
+                            (&file.path).into(),
+                            "--no-whole-archive".into(),
+                        ],
+                        _ => arg.words.clone(),
+                    };
+                    args.extend(words.into_iter().flat_map(|word| ["-Xlinker".into(), word]));
                 }
                 _ => {}
             }
         }
-        args.push("-Wl,-Bdynamic".into());
+        args.push("-Wl,--end-group".into());
         args
     }
 

@@ -12,6 +12,7 @@ mod work;
 
 use super::extract::{self, Module};
 use super::group::Group;
+use super::inputs::InputFile;
 use super::output::OutputFile;
 use super::report::ImageReport;
 use super::{ForStock, Session, environment, inputs, kinds};
@@ -54,6 +55,7 @@ impl Image {
 pub struct ImageLink<'a> {
     session: &'a Session<'a>,
     group: &'a Group,
+    host_inputs: &'a [InputFile],
     options: Options,
     /// Bitcode that the wrapper's options name, then the device linker's own inputs.
     libraries: Vec<Module>,
@@ -63,7 +65,11 @@ pub struct ImageLink<'a> {
 }
 
 impl<'a> ImageLink<'a> {
-    pub fn new(session: &'a Session<'a>, group: &'a Group) -> Result<Self> {
+    pub fn new(
+        session: &'a Session<'a>,
+        group: &'a Group,
+        host_inputs: &'a [InputFile],
+    ) -> Result<Self> {
         let target = &group.target;
         let mut options = Options::new(session.request, session.profile, target, group.family)?;
         if let Some(unknown) = llvm_options::unknown_option(session, &options.llvm)? {
@@ -71,7 +77,7 @@ impl<'a> ImageLink<'a> {
         }
         let named = session.request.device.libraries.iter().filter(|(of, _)| of.runs_on(target));
         let named: Vec<_> = named
-            .map(|(_, path)| inputs::InputFile { path: path.clone(), is_lazy: false, arg: None })
+            .map(|(_, path)| InputFile { path: path.clone(), is_lazy: false, arg: None })
             .collect();
         let libraries = extract::extract(session, &named, Some(target))?;
 
@@ -106,7 +112,15 @@ impl<'a> ImageLink<'a> {
             }
             reason => reason.clone(),
         };
-        let link = ImageLink { session, group, options, libraries, linker_inputs, needs_their_lto };
+        let link = ImageLink {
+            session,
+            group,
+            host_inputs,
+            options,
+            libraries,
+            linker_inputs,
+            needs_their_lto,
+        };
         match &link.options.uncacheable {
             Some(reason) if session.profile.lto_in_wrapper && link.has_bitcode() => {
                 Err(ForStock(reason.clone()).into())

@@ -1,0 +1,16 @@
+// Their names sort the other way round.
+//! configs: cpu22-lto nv19-lto
+//! prints: 42
+#include <stdio.h>
+#pragma omp begin declare target
+volatile int seed = 21;
+int base, twice;
+__attribute__((constructor)) void set_up() { base = seed; }
+__attribute__((constructor)) void apply() { twice = base + seed; }
+#pragma omp end declare target
+int main() {
+  int result;
+#pragma omp target map(from : result)
+  result = twice;
+  printf("%d\n", result);
+}
