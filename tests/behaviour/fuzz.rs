@@ -67,6 +67,15 @@ fn mutated_binary_files_never_panic() {
         bundle::parse(bytes).is_ok()
     });
     fuzz("fat binary", &section(&cuda, "app", ".nv_fatbin"), |bytes| fatbin::parse(bytes).is_ok());
+    let cubin = cuda.images("app").remove(0);
+    for mode in ["speed", "size"] {
+        cuda.run(&format!("fatbinary -64 --create packed --compress-all --compress-mode={mode} --image3=kind=elf,sm=80,file={}", cubin.path));
+        assert!(cuda.read("packed").len() < cubin.bytes.len());
+        fuzz("compressed fat binary", &cuda.read("packed"), |bytes| {
+            fatbin::parse(bytes)
+                .is_ok_and(|images| images.first().is_some_and(|image| image.1 == cubin.bytes))
+        });
+    }
     fuzz("device object", &unit, |bytes| {
         let renamed = elf_edit::rename(&mut bytes.to_vec(), |name| Some([name, b"x"].concat()));
         let merged = amdgpu_note::merge(&mut [bytes.to_vec()], |_, _| None);
