@@ -9,16 +9,16 @@ LEFT, DECADE, ROW, TOP = 230, 150, 22, 56
 
 def draw(scenarios: list[str], rows: list[tuple[str, dict[str, float]]]) -> str:
     def x(ratio: float) -> float:
-        return round(LEFT + DECADE * (math.log10(ratio) + 0.3), 1)
+        return round(LEFT + DECADE * (math.log10(ratio) + 0.9), 1)
 
-    width, bottom = x(4000), TOP + ROW * len(rows)
+    width, bottom = x(1600), TOP + ROW * len(rows)
     parts = [f'<rect width="{width}" height="{bottom + 44}" fill="white"/>']
-    for ratio in [1, 3, 10, 30, 100, 300, 1000, 3000]:
+    for ratio in [0.3, 1, 3, 10, 30, 100, 300, 1000]:
         shade = "#333" if ratio == 1 else "#ddd"
         parts.append(f'<path d="M{x(ratio)} {TOP - 14}V{bottom}" stroke="{shade}"/>')
         parts.append(f'<text x="{x(ratio)}" y="{bottom + 16}" text-anchor="middle">{ratio}x</text>')
     caption = "stock's link time divided by offlink's"
-    parts.append(f'<text x="{x(40)}" y="{bottom + 36}" text-anchor="middle">{caption}</text>')
+    parts.append(f'<text x="{x(14)}" y="{bottom + 36}" text-anchor="middle">{caption}</text>')
     for place, (scenario, colour) in enumerate(zip(scenarios, COLOURS, strict=True)):
         parts.append(f'<circle cx="{LEFT + 116 * place}" cy="18" r="5" fill="{colour}"/>')
         parts.append(f'<text x="{LEFT + 116 * place + 9}" y="22">{scenario}</text>')
