@@ -123,9 +123,7 @@ impl Linker {
 
         for arg in &line.args {
             match arg.role {
-                Role::ReadsFile | Role::Script | Role::Input
-                    if arg.path().exists() && !arg.path().is_file() =>
-                {
+                Role::ReadsFile | Role::Script | Role::Input if inputs::is_special(arg.path()) => {
                     return Err(unreadable(arg.path()));
                 }
                 Role::ReadsFile | Role::Script => drop(footprint.files.insert(arg.value.clone())),

@@ -50,9 +50,13 @@ struct Finder<'a> {
     scripts_read: usize,
 }
 
+/// A pipe or the like. Opening it would wait for a writer, or take what the linker is to read.
+pub fn is_special(path: &Path) -> bool {
+    path.metadata().is_ok_and(|found| !found.is_file())
+}
+
 pub fn file_type(path: &Path) -> Result<FileType> {
-    // Opening a pipe would wait for a writer, or take what the linker is to read.
-    ensure!(path.is_file() || !path.exists(), "{} is not a regular file", path.display());
+    ensure!(!is_special(path), "{} is not a regular file", path.display());
     let mut head = Vec::new();
     let file = std::fs::File::open(path)
         .and_then(|file| file.take(FileType::HEAD as u64).read_to_end(&mut head));

@@ -1,5 +1,6 @@
 //! Files that a link leaves for its user, as they are kept in the cache and put back.
 
+use super::inputs;
 use crate::exec::interrupt;
 use anyhow::{Context, Result, ensure};
 use bstr::BString;
@@ -47,7 +48,7 @@ impl OutputFile {
     pub fn write(&self) -> Result<()> {
         let path = Path::new(&self.path);
         let write = || {
-            if self.in_place || path.metadata().is_ok_and(|found| !found.is_file()) {
+            if self.in_place || inputs::is_special(path) {
                 return std::fs::write(path, &self.bytes);
             }
             if self.needs_dir {

@@ -314,13 +314,12 @@ impl<'a> Parser<'a> {
         global.size = line.len() as u32;
         global.is_location =
             names::is_unnamed(&global.name) && rest.starts_with(b"%struct.ident_t");
-        let value = without(after_name, " !dbg ");
-        let is_plain = rest.starts_with(b"[") && references(&value).next().is_none();
-        if is_plain
-            && global.is_local
-            && global.is_constant
-            && global.has_unnamed_addr
-            && !global.is_placed
+        let is_mergeable =
+            global.is_local && global.is_constant && global.has_unnamed_addr && !global.is_placed;
+        if is_mergeable
+            && rest.starts_with(b"[")
+            && let value = without(after_name, " !dbg ")
+            && references(&value).next().is_none()
         {
             self.literals.push((self.globals.len(), blake3::hash(&value)));
         }
@@ -354,12 +353,6 @@ impl<'a> Parser<'a> {
             let line = lines.next().ok_or(NOT_UNDERSTOOD)?;
             text.push_text(b"\n");
             self.body_line(line, &mut global, &mut text)?;
-            if line.contains(&b'"')
-                && let Some(at) = find_unquoted(line, " asm ")
-            {
-                let text = line[at..].split_str("\"").nth(1).unwrap_or_default();
-                self.assembly.push(lexer::unquote(&[b"\"", text, b"\""].concat()));
-            }
             is_open = line != b"}";
         }
         let stub = self.function_stub(name.name)?;
@@ -368,7 +361,7 @@ impl<'a> Parser<'a> {
     }
 
     fn body_line(
-        &self,
+        &mut self,
         line: &[u8],
         function: &mut Global,
         text: &mut Piece,
@@ -392,21 +385,25 @@ impl<'a> Parser<'a> {
             .find(|found| found.sigil == b'@' && line[found.span.end..].starts_with(b"("));
         let runtime_call = callee.as_ref().filter(|callee| callee.name.starts_with(b"__kmpc_"));
         // After its third argument, a fork passes on the program's own values.
-        let data_length = runtime_call.map(|callee| {
-            let call = &line[callee.span.end..];
+        let fork = runtime_call.filter(|callee| callee.name.starts_with(b"__kmpc_fork"));
+        let data_length = fork.map_or(0, |fork| {
+            let call = &line[fork.span.end..];
             let own = lexer::arguments(call).into_iter().take(3).map(|text| text.len() + 1);
-            if callee.name.starts_with(b"__kmpc_fork") {
-                call.len() - own.sum::<usize>()
-            } else {
-                0
-            }
+            call.len() - own.sum::<usize>()
         });
-        function.calls_indirectly |=
-            is_call && callee.is_none() && find_unquoted(&line, " asm ").is_none();
+        if is_call && callee.is_none() {
+            match find_unquoted(&line, " asm ") {
+                Some(at) => {
+                    let text = line[at..].split_str("\"").nth(1).unwrap_or_default();
+                    self.assembly.push(lexer::unquote(&[b"\"", text, b"\""].concat()));
+                }
+                None => function.calls_indirectly = true,
+            }
+        }
         self.append(text, &line, |used, after| {
             let how = match after {
                 [b'(', ..] if is_call => Use::Call,
-                _ if data_length.is_some_and(|data| after.len() >= data) => Use::Callback,
+                _ if runtime_call.is_some() && after.len() >= data_length => Use::Callback,
                 _ if is_load => Use::Load,
                 _ => Use::Address,
             };

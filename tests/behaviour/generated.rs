@@ -57,7 +57,7 @@ fn kernel(random: &mut fastrand::Rng) -> String {
         7 => plain(format!("x = counted<{n}>(chosen(x)) + started.value;")),
         8 => plain("x += table()[x % 4] + (seen_address == (unsigned long)table()); seen_address = (unsigned long)table();".into()),
         12 => plain("x += cursor - text(); cursor = text() + x % 3;".into()),
-9 => format!("#pragma omp target teams distribute parallel for reduction(+ : x)\n  for (unsigned i = 0; i < 50; i++) x += i * {n} + shared;\n"),
+        9 => format!("#pragma omp target teams distribute parallel for reduction(+ : x)\n  for (unsigned i = 0; i < 50; i++) x += i * {n} + shared;\n"),
         _ => format!(
             "#pragma omp target teams num_teams(1) map(tofrom : x)\n  {{ unsigned a[8], seed = twist{file}(x);\n\
              #pragma omp parallel for\n  for (int i = 0; i < 8; i++) a[i] = seed + i * {n};\n  x = a[seed % 8]; }}\n"

@@ -73,7 +73,6 @@ impl Remote {
             let put = format!(
                 "-sf -X PUT {body} --aws-sigv4 aws:amz:us-east-1:s3 -u ci-key:{TOKEN} -H x-amz-content-sha256:UNSIGNED-PAYLOAD {endpoint}/{path}"
             );
-
             eventually("the bucket", || {
                 home.command("curl").words(&put).output().unwrap().status.success()
             });

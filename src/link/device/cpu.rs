@@ -137,7 +137,6 @@ impl ImageLink<'_> {
     pub(super) fn link_for_cpu(&self) -> Result<Image> {
         let (session, traced) = (self.session, &kinds::CPU_IMAGE);
         let mut cpu = self.cpu_link()?;
-
         let base = self
             .key(traced.key())?
             .field("linker", &cpu.linker.tool.identity())
