@@ -22,6 +22,10 @@ use std::time::{Duration, Instant};
 /// Holds the place of a CPU image's objects, while clang is asked how it would link them.
 const PLACEHOLDER: &str = "objects.o";
 
+/// clang picks default linker options by what these say.
+const DISTRIBUTION_FILES: [&str; 3] =
+    ["/etc/os-release", "/etc/lsb-release", "/etc/debian_version"];
+
 /// The command by which clang would link a CPU image.
 pub struct CpuLink {
     linker: Linker,
@@ -70,7 +74,7 @@ impl ImageLink<'_> {
     }
 
     /// Only clang knows which start-up files and libraries a shared object needs here, so it is
-    /// asked. Its answer stands until a GCC or linker appears that it would pick instead.
+    /// asked. Its answer stands until the system, or the GCC or linker that it would pick, changes.
     fn cpu_link(&self) -> Result<CpuLink> {
         let (session, traced) = (self.session, &kinds::CPU_COMMAND);
         let (scratch, clang) = (&session.scratch, session.clang()?);
@@ -113,10 +117,10 @@ impl ImageLink<'_> {
                 .and_then(|file| Some(file.parent()?.parent()?.into()))
                 .into_iter()
                 .collect(),
+            files: DISTRIBUTION_FILES.map(Into::into).into(),
             dirs: dirs.into_iter().map(Into::into).collect(),
             names: [joined(&format!("{}-", self.group.target.triple), linker), linker.into()]
                 .into(),
-            ..Footprint::default()
         }
     }
 
