@@ -97,3 +97,22 @@ fn amd_constructors_are_listed_once_in_the_init_array() {
         );
     }
 }
+
+#[test]
+fn directives_that_include_files_are_found_at_every_bit_offset() {
+    let is_found = |text: &str, offset| {
+        // Each letter is two chunks of six bits, of which the first says that another follows.
+        let chunks = text.bytes().flat_map(|letter| [letter & 31 | 32, letter >> 5]);
+        let mut bits = vec![1; offset];
+        bits.extend(chunks.flat_map(|chunk| (0..6).map(move |bit| chunk >> bit & 1)));
+        bits.resize(512, 0);
+        let byte = |bits: &[u8]| bits.iter().rev().fold(0, |byte, bit| byte << 1 | bit);
+        offlink::format::assembly::includes_files(&Vec::from_iter(bits.chunks(8).map(byte)))
+    };
+    for offset in 0..8 {
+        for text in ["1: .incbin \"a\"", ".INCLUDE \"a\"", ".iNcBiN \"a\""] {
+            assert!(is_found(text, offset), "{text} at bit {offset}");
+        }
+        assert!(!is_found("atom.inc.u32 %0, [%1], 9;", offset));
+    }
+}
