@@ -6,15 +6,25 @@
 pub mod args;
 pub mod cache;
 pub mod cli;
+pub mod device;
+pub mod elf_linker;
 pub mod exec;
 #[allow(unsafe_code)]
 pub mod ffi;
 pub mod format;
+pub mod host;
+pub mod input;
+pub mod ir;
+pub mod kinds;
 pub mod link;
 pub mod llvm;
+pub mod output;
+pub mod plan;
+pub mod report;
 pub mod resolve;
+pub mod sched;
+pub mod session;
 pub mod settings;
-pub mod split;
 pub mod toolchain;
 pub mod ui;
 

@@ -2,9 +2,22 @@
 //! which of them must stay visible. Pure functions over symbol tables.
 
 use crate::format::symbols::{Symbol, Visibility};
-use crate::llvm::Fate;
 use bstr::BString;
+use serde::{Deserialize, Serialize};
 use std::collections::{HashMap, HashSet};
+
+/// What becomes of a definition in link-time optimisation.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Fate {
+    /// Another module's definition prevails.
+    Dropped,
+    /// Nothing outside this compilation needs it.
+    Private { unnamed_addr: bool },
+    /// It stays a global symbol.
+    Kept { visibility: Visibility, unnamed_addr: bool },
+    /// A variable that another unit defines. If its value `is_known`, loads of it may fold.
+    Imported { visibility: Visibility, is_known: bool },
+}
 
 pub struct Candidate<'a> {
     pub symbols: &'a [Symbol],

@@ -1,7 +1,7 @@
 //! Settings: environment variables over one TOML file over defaults.
 
 use crate::cache::{CacheSettings, RemoteSettings, place};
-use crate::split::Grain;
+use crate::plan::Grain;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};

@@ -2,7 +2,7 @@
 
 use super::{in_stage_order, print, print_json};
 use crate::cache::Cache;
-use crate::link::report::{Report, report_name};
+use crate::report::{Report, report_name};
 use crate::settings::Settings;
 use crate::ui;
 use anyhow::{Context, Result};

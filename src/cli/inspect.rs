@@ -5,12 +5,12 @@ use crate::cache::{Cache, Watch};
 use crate::format::image_object::{CUDA_SECTION, HIP_SECTION};
 use crate::format::target::{OffloadKind, Target};
 use crate::format::{FileType, bundle, fatbin, names, symbols};
-use crate::link::scan::{self, Scanner};
+use crate::input::scan::{self, Scanner};
 use crate::llvm::worker::Setup;
 use crate::llvm::{Job, Output, Pools};
 use crate::settings::Settings;
 use crate::toolchain::{Toolchain, caller};
-use crate::{link, split, ui};
+use crate::{input::files, ir, ui};
 use anyhow::{Context, Result, ensure};
 use bstr::BString;
 use object::{Object, ObjectSection, ReadCache};
@@ -41,7 +41,7 @@ struct Inspector<'a> {
 
 pub fn run(file: &Path, json: bool, extract_to: Option<&Path>, settings: &Settings) -> Result<()> {
     ensure!(
-        link::file_type(file)? != FileType::Other,
+        files::file_type(file)? != FileType::Other,
         "{} is not an object, archive, bitcode file or program",
         file.display()
     );
@@ -110,7 +110,7 @@ impl Inspector<'_> {
         }
         let file = std::fs::File::open(path)?;
         let whole = 0..file.metadata()?.len();
-        let is_archive = link::file_type(path)? == FileType::Archive;
+        let is_archive = files::file_type(path)? == FileType::Archive;
         for (member, range) in if is_archive {
             scan::members(&file, whole)?
         } else {
@@ -173,8 +173,7 @@ impl Inspector<'_> {
             FileType::Bitcode => (
                 "bitcode",
                 "bc",
-                self.run_llvm(&Job::Disassemble(bytes.into()))
-                    .map(|text| split::kernels(&text.bytes)),
+                self.run_llvm(&Job::Disassemble(bytes.into())).map(|text| ir::kernels(&text.bytes)),
             ),
             FileType::Object => ("object", "o", symbols::elf_kernels(bytes)),
             FileType::Linked => ("image", "img", symbols::elf_kernels(bytes)),

@@ -151,7 +151,7 @@ fn run(mut args: Vec<OsString>) -> Result<ExitCode> {
         Command::Man => clap_mangen::Man::new(Cli::command()).render(&mut std::io::stdout())?,
         Command::Worker => llvm::worker::serve()?,
         Command::LlvmOptions { library } => llvm::worker::list_options(&library)?,
-        Command::SlurmTask { dir, count } => link::serve_slurm_task(&dir, count)?,
+        Command::SlurmTask { dir, count } => crate::sched::slurm::serve(&dir, count)?,
     }
     Ok(ExitCode::SUCCESS)
 }
@@ -169,7 +169,7 @@ fn print_json(value: &impl serde::Serialize) -> Result<()> {
 fn in_stage_order(
     stats: &mut crate::cache::Stats,
 ) -> Vec<(&'static str, crate::cache::StageStats)> {
-    link::STAGES
+    crate::kinds::STAGES
         .iter()
         .map(|name| (*name, stats.stages.entry((*name).to_owned()).or_default().clone()))
         .collect()

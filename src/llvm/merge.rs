@@ -3,10 +3,11 @@
 //! The C API offers only the module linker, which makes choices of its own. They are taken from it
 //! here, down to the order of the result, so that the generated code has stock's very bytes.
 
-use super::{Fate, Input};
+use super::Input;
 use crate::ffi::{Context, Global, Module};
 use crate::format::symbols::Visibility;
 use crate::format::{FileType, bitcode};
+use crate::resolve::Fate;
 use anyhow::{Context as _, Result};
 use bstr::ByteSlice;
 use llvm_sys::LLVMLinkage::{self, *};

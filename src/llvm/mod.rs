@@ -10,7 +10,7 @@ pub mod worker;
 pub use host_bitcode::HostBitcode;
 pub use pool::{Pools, WorkerFailed};
 
-use crate::format::symbols::Visibility;
+use crate::resolve::Fate;
 use bstr::BString;
 use serde::{Deserialize, Serialize};
 
@@ -64,18 +64,6 @@ pub struct Input {
     pub code: BString,
     /// What becomes of each of its global definitions.
     pub fates: Vec<(BString, Fate)>,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Fate {
-    /// Another module's definition prevails.
-    Dropped,
-    /// Nothing outside this compilation needs it.
-    Private { unnamed_addr: bool },
-    /// It stays a global symbol.
-    Kept { visibility: Visibility, unnamed_addr: bool },
-    /// A variable that another unit defines. If its value `is_known`, loads of it may fold.
-    Imported { visibility: Visibility, is_known: bool },
 }
 
 impl Job {

@@ -1,6 +1,7 @@
 //! The toolchain that called us: where its tools are, which version it is, and what names them.
 
 pub mod caller;
+pub mod environment;
 pub mod libraries;
 mod profile;
 mod tool;

@@ -94,7 +94,7 @@ fn mutated_text_never_panics() {
     let project = Project::sample("amd19");
     let module = project.images("main.o").remove(0).path;
     fuzz("IR", project.run(&format!("llvm-dis-19 {module} -o -")).as_bytes(), |text| {
-        !offlink::split::kernels(text).is_empty() & offlink::split::parse(text).0.obstacle.is_none()
+        !offlink::ir::kernels(text).is_empty() & offlink::ir::parse(text).0.obstacle.is_none()
     });
     let script = b"/* c */ SEARCH_DIR(\"=/x\"); GROUP ( a.so AS_NEEDED ( -lb ) ) INCLUDE c # d\n";
     fuzz("script", script, |text| script::parse(text).len() == 4);
@@ -116,6 +116,6 @@ fn mutated_text_never_panics() {
 
 #[test]
 fn an_unclosed_address_space_does_not_panic() {
-    let (summary, _) = offlink::split::parse(b"@v = addrspace( global i32 0\n");
+    let (summary, _) = offlink::ir::parse(b"@v = addrspace( global i32 0\n");
     assert_eq!(summary.globals[0].address_space, 0);
 }

@@ -7,9 +7,10 @@ use offlink::cache::Kind;
 use offlink::format::symbols::{Symbol, Visibility};
 use offlink::format::target::{Family, Target};
 use offlink::format::{bundle, container, depfile};
-use offlink::llvm::Fate;
+use offlink::ir::{self, Global, Shape, Summary, Use};
+use offlink::plan::{self, Grain};
+use offlink::resolve::Fate;
 use offlink::resolve::{Candidate, Resolution};
-use offlink::split::{self, Global, Grain, Shape, Summary, Use};
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
@@ -126,11 +127,11 @@ proptest! {
         let candidates: Vec<_> = modules.iter().map(|(_, symbols)| candidate(symbols)).collect();
         let resolution = Resolution::new(&Vec::from_iter(&candidates), &[]);
         let summaries: Vec<_> = modules.iter().map(|(summary, _)| summary).collect();
-        let plan = split::plan(&summaries, &resolution, Family::Amdgpu, Grain::Kernel).unwrap();
+        let plan = plan::plan(&summaries, &resolution, Family::Amdgpu, Grain::Kernel).unwrap();
 
         let uses = |number: usize| summaries[number].globals[number].uses.iter().map(|(used, how)| (*used as usize, *how));
-        let is_import = |member: &&split::Member| matches!(member.fate, Some(Fate::Imported { .. }));
-        let defined = |unit: &split::Unit| BTreeSet::from_iter(unit.members.iter().filter(|m| !is_import(m)).map(|m| m.module));
+        let is_import = |member: &&ir::Member| matches!(member.fate, Some(Fate::Imported { .. }));
+        let defined = |unit: &ir::Unit| BTreeSet::from_iter(unit.members.iter().filter(|m| !is_import(m)).map(|m| m.module));
         let definers = |number| plan.units.iter().filter(|unit| defined(unit).contains(&number)).count();
         let mut units_with_pointers = 0;
         for unit in &plan.units {
@@ -142,7 +143,7 @@ proptest! {
                 prop_assert!(!is_variable || how == Use::Load || definers(used) == 1, "s{} has an address, and so one definition", used);
             }
             for import in unit.members.iter().filter(is_import) {
-                let exports = |m: &&split::Member| m.module == import.module && matches!(m.fate, Some(Fate::Kept { .. }));
+                let exports = |m: &&ir::Member| m.module == import.module && matches!(m.fate, Some(Fate::Kept { .. }));
                 prop_assert_eq!(plan.units.iter().flat_map(|unit| &unit.members).filter(exports).count(), 1);
             }
             let calls_indirectly = defined(unit).iter().any(|number| summaries[*number].globals[*number].calls_indirectly);

@@ -1,0 +1,196 @@
+//! The `extract` stage: the device modules of the input files.
+
+use crate::cache::Key;
+use crate::exec::in_parallel;
+use crate::format::assembly;
+use crate::format::container::Label;
+use crate::format::symbols::{self, Symbol};
+use crate::format::target::Target;
+use crate::input::files::InputFile;
+use crate::input::scan::{self, Scan, ScannedModule, ScannedObject, Scanner};
+use crate::kinds;
+use crate::llvm::Job;
+use crate::session::ForStock;
+use crate::session::Session;
+use anyhow::{Context, Result, ensure};
+use bstr::BString;
+use serde::Serialize;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+const MAX_THIN_DEPTH: usize = 8;
+
+/// One piece of device code. Its bytes are read only when a stage misses.
+#[derive(Clone)]
+pub struct Module {
+    pub path: PathBuf,
+    pub object: Arc<ScannedObject>,
+    index: usize,
+    /// Whether it is linked only if something needs it.
+    pub is_lazy: bool,
+    /// The input file that led to it, which differs from `path` for a thin archive.
+    pub input: usize,
+}
+
+impl Module {
+    pub fn scanned(&self) -> &ScannedModule {
+        &self.object.modules[self.index]
+    }
+
+    pub fn label(&self) -> &Label {
+        &self.scanned().label
+    }
+
+    pub fn origin(&self) -> String {
+        scan::origin(&self.path, self.object.member.as_ref())
+    }
+
+    /// The kernels and variables that its host object registers.
+    pub fn registered(&self) -> impl Iterator<Item = &BString> {
+        let kind = self.label().kind;
+        self.object.entries.names.iter().filter(move |(of, _)| *of == kind).map(|(_, name)| name)
+    }
+
+    /// All that an image can depend on. Its path is no part of that.
+    pub fn identity(&self) -> impl Serialize {
+        (
+            self.scanned().hash,
+            self.label(),
+            self.is_lazy,
+            &self.object.entries,
+            self.object.is_merged,
+        )
+    }
+
+    pub fn bytes(&self, session: &Session) -> Result<BString> {
+        let key = kinds::SECTION.key().field("module", &self.scanned().hash).finish();
+        session.cached(&key, || {
+            let scanner = Scanner {
+                run_llvm: &|job| session.run_llvm(job),
+                device_code_for: None,
+                finished: false,
+            };
+            scanner
+                .read_module(&self.path, &self.object, self.scanned())
+                .with_context(|| self.origin())
+        })
+    }
+
+    pub fn symbols(&self, session: &Session) -> Result<Vec<Symbol>> {
+        let key = kinds::SYMBOLS.key().field("module", &self.scanned().hash).finish();
+        session.cached(&key, || {
+            let bytes = self.bytes(session)?;
+            if self.scanned().is_bitcode && assembly::includes_files(&bytes) {
+                return Err(ForStock("device assembly that includes a file".into()).into());
+            }
+            let symbols = symbols::read(&bytes)
+                .context("in its device code")
+                .with_context(|| self.origin())?;
+            Ok(symbols.ok_or_else(|| {
+                ForStock("device bitcode that is not one module with a symbol table".into())
+            })?)
+        })
+    }
+}
+
+/// A scan that is stored only once every input has proved sound.
+type Unsaved = (Key, Scan, Duration);
+
+/// With `device_code_for`, the files are that target's own objects and libraries.
+pub fn extract(
+    session: &Session,
+    files: &[InputFile],
+    device_code_for: Option<&Target>,
+) -> Result<Vec<Module>> {
+    let _span = session.recorder.span("extract", "inputs");
+    let run_llvm = |job: &Job| {
+        let _slot = session.jobs.acquire(job.memory());
+        session.run_llvm(job)
+    };
+    let scanner = Scanner { run_llvm: &run_llvm, device_code_for, finished: false };
+    // Libraries are often listed twice. A second mention adds nothing, unless it forces them in.
+    let mut seen = std::collections::HashSet::new();
+    let is_archive = |file: &InputFile| {
+        super::files::file_type(&file.path)
+            .is_ok_and(|found| found == crate::format::FileType::Archive)
+    };
+    let is_new = |(_, file): &(usize, &InputFile)| {
+        seen.insert((file.path.clone(), file.is_lazy)) || !is_archive(file)
+    };
+    let files: Vec<_> = files.iter().enumerate().filter(is_new).collect();
+
+    let scans = in_parallel(session.jobs.limit(), &files, |(input, file)| {
+        let (mut objects, mut unsaved) = (Vec::new(), Vec::new());
+        scan_file(session, &scanner, &file.path, 0, &mut objects, &mut unsaved)?;
+        let modules =
+            objects.into_iter().flat_map(|(path, object): (PathBuf, Arc<ScannedObject>)| {
+                (0..object.modules.len()).map(move |index| Module {
+                    path: path.clone(),
+                    object: object.clone(),
+                    index,
+                    is_lazy: file.is_lazy,
+                    input: *input,
+                })
+            });
+        Ok((modules.collect::<Vec<_>>(), unsaved))
+    })?;
+    let (modules, unsaved): (Vec<_>, Vec<_>) = scans.into_iter().unzip();
+    for (key, scan, cost) in unsaved.into_iter().flatten() {
+        session.cache.count_miss(key.kind, cost);
+        session.cache.put(&key, &scan, cost);
+    }
+    Ok(modules.into_iter().flatten().collect())
+}
+
+fn scan_file(
+    session: &Session,
+    scanner: &Scanner,
+    path: &Path,
+    depth: usize,
+    objects: &mut Vec<(PathBuf, Arc<ScannedObject>)>,
+    unsaved: &mut Vec<Unsaved>,
+) -> Result<()> {
+    let name = || path.display().to_string();
+    ensure!(
+        depth < MAX_THIN_DEPTH,
+        "{}: thin archives are nested more than {MAX_THIN_DEPTH} deep",
+        name()
+    );
+    let hash = session.watch.hash(path).with_context(|| format!("cannot read {}", name()))?;
+    let key = kinds::EXTRACT
+        .key()
+        .field("file", &hash)
+        .field("device code for", &scanner.device_code_for)
+        .finish();
+    let scan = match session.cache.get::<Scan>(&key) {
+        Some(scan) => scan,
+        None => {
+            let began = Instant::now();
+            let scan = scanner.scan(path)?;
+            if session.watch.is_unchanged(path) {
+                unsaved.push((key, scan.clone(), began.elapsed()));
+            }
+            scan
+        }
+    };
+    if scan.includes_files {
+        session.recorder.not_cacheable("host assembly that includes a file", Some(name()));
+    }
+    objects.extend(scan.objects.into_iter().map(|object| (path.to_owned(), Arc::new(object))));
+    for member in &scan.thin_members {
+        let member = scan::thin_member_path(path, member);
+        scan_file(session, scanner, &member, depth + 1, objects, unsaved).with_context(name)?;
+    }
+    Ok(())
+}
+
+/// The files that stand behind `archive`, if it is a thin one.
+pub fn thin_members(archive: &Path) -> Result<Vec<PathBuf>> {
+    let file = std::fs::File::open(archive)?;
+    if scan::read_range(&file, 0..8)? != "!<thin>\n" {
+        return Ok(Vec::new());
+    }
+    let members = scan::members(&file, 0..file.metadata()?.len())?;
+    Ok(members.iter().map(|(name, _)| scan::thin_member_path(archive, name)).collect())
+}

@@ -1,0 +1,70 @@
+//! Decides which images a program gets, and which modules may go into each.
+
+use crate::format::target::{Family, OffloadKind, Target};
+use crate::input::extract::Module;
+use crate::session::ForStock;
+use anyhow::Result;
+use std::collections::BTreeSet;
+
+pub struct Group {
+    pub target: Target,
+    pub family: Family,
+    /// Plain files first, then archive members, each in the order of the command line.
+    pub modules: Vec<Module>,
+}
+
+/// The result does not depend on the order of the inputs. Later architectures come first, as with
+/// stock, since runtimes take the first image that fits.
+pub fn group(modules: &[Module], wanted: &[String]) -> Result<Vec<Group>> {
+    let is_wanted = |target: &Target| {
+        wanted.contains(if target.arch.is_empty() { &target.triple } else { &target.arch })
+    };
+    // Archives often hold code for many targets, so they bring in only those that were asked for.
+    let starts_image = |module: &&Module| {
+        !module.is_lazy || is_wanted(&module.label().target) && module.registered().next().is_some()
+    };
+    let targets: BTreeSet<_> =
+        modules.iter().filter(starts_image).map(|module| &module.label().target).collect();
+    // Beside gfx90a:xnack+, a plain gfx90a image would lack kernels that the program registers.
+    let is_most_specific =
+        |target: &&&Target| !targets.iter().any(|other| other != *target && target.runs_on(other));
+
+    let group = |target: &&Target| {
+        let mut modules: Vec<_> = modules
+            .iter()
+            .filter(|module| module.label().target.runs_on(target))
+            .cloned()
+            .collect();
+        modules.sort_by_key(|module| module.is_lazy);
+        if modules.iter().any(|module| module.label().kind == OffloadKind::Sycl) {
+            return Err(ForStock("SYCL".into()).into());
+        }
+        let family = target
+            .family()
+            .ok_or_else(|| ForStock(format!("device target {}", target.machine())))?;
+        Ok(Group { target: (*target).clone(), family, modules })
+    };
+    targets.iter().rev().filter(is_most_specific).map(group).collect()
+}
+
+/// A warning for each architecture that was asked for, but for which no input has code.
+pub fn unmet_wishes(groups: &[Group], wanted: &[String]) -> Vec<String> {
+    let is_arch = |name: &&String| name.starts_with("gfx") || name.starts_with("sm_");
+    let is_missing = |arch: &&String| {
+        !groups.iter().any(|group| arch.split(':').next() == Some(group.target.processor()))
+    };
+    let present: Vec<_> = groups.iter().map(|group| group.target.to_string()).collect();
+    let warn = |arch| {
+        format!(
+            "no input has device code for {arch}; the program runs on {} only",
+            present.join(", ")
+        )
+    };
+    wanted
+        .iter()
+        .filter(|_| !groups.is_empty())
+        .filter(is_arch)
+        .filter(is_missing)
+        .map(warn)
+        .collect()
+}

@@ -1,0 +1,6 @@
+//! Finds the files of a link, and the device code in them.
+
+pub mod extract;
+pub mod files;
+pub mod group;
+pub mod scan;

@@ -1,0 +1,4 @@
+//! Runs the heavy, independent jobs of a link, here or on a cluster.
+
+pub mod slurm;
+pub mod work;
