@@ -5,7 +5,7 @@
 //! have searched: a library that appears earlier on the path is then a miss.
 
 use crate::args::linker::{LinkerLine, Role};
-use crate::cache::Footprint;
+use crate::cache::{Footprint, Snapshot};
 use crate::exec::{Printed, joined};
 use crate::format::script::{self, Command};
 use crate::format::{FileType, depfile};
@@ -13,6 +13,7 @@ use crate::input::extract;
 use crate::input::files::{self, InputFile};
 use crate::kinds;
 use crate::session::Session;
+use crate::stage::Uncacheable;
 use crate::toolchain::libraries::{Needs, dirs_in, system_dirs};
 use crate::toolchain::{Tool, find_program};
 use anyhow::{Context, Result};
@@ -49,9 +50,6 @@ pub struct Linked {
     /// The lasting files that the linker read, if it can say.
     pub read: Option<Vec<PathBuf>>,
 }
-
-/// Why a link's result cannot be cached: a reason to count, and perhaps the file behind it.
-pub type Uncacheable = (String, Option<PathBuf>);
 
 impl Linker {
     pub fn at(session: &Session, path: &Path) -> Result<Linker> {
@@ -108,14 +106,14 @@ impl Linker {
         linked: &Linked,
     ) -> Result<Footprint, Uncacheable> {
         if let Some(arg) = line.args.iter().find(|arg| !arg.is_understood()) {
-            return Err((format!("linker option {}", arg.name()), None));
+            return Err(Uncacheable::because(format!("linker option {}", arg.name())));
         }
         let read = linked
             .read
             .as_ref()
-            .ok_or(("a linker that does not list its inputs".to_owned(), None))?;
+            .ok_or(Uncacheable::because("a linker that does not list its inputs"))?;
         let unreadable = |file: &Path| {
-            ("a linker input that cannot be read again".to_owned(), Some(file.to_owned()))
+            Uncacheable::about("a linker input that cannot be read again", file.display())
         };
         let mut footprint = Footprint::default();
         let mut dirs = files::find(line, &self.builtin_dirs(), session.watch)
@@ -183,6 +181,17 @@ impl Linker {
         );
         Ok(footprint)
     }
+}
+
+/// The state in which a linker found the files of `footprint`, unless that is in doubt.
+pub fn snapshot(session: &Session, footprint: &Footprint) -> Result<Snapshot, Uncacheable> {
+    let changed =
+        |file: PathBuf| Uncacheable::about("a file that changed during the link", file.display());
+    let snapshot = session.watch.seal(footprint).map_err(changed)?;
+    for (file, _, hash) in snapshot.files.iter().filter(|(file, ..)| !session.is_tool(file)) {
+        session.recorder.fact(format!("file {}", file.display()), hash);
+    }
+    Ok(snapshot)
 }
 
 impl Linked {

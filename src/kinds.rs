@@ -6,16 +6,16 @@ use crate::cache::{Kind, Traced};
 pub const STAGES: [&str; 7] =
     ["extract", "summary", "lto", "assemble", "device_link", "wrap", "host_link"];
 
-const fn result(stage: &'static str) -> Kind {
+pub const fn result(stage: &'static str) -> Kind {
     Kind { stage, name: "result", counted: true, remote: false }
 }
 
 /// What is slow to compute and does not depend on paths is worth sharing between machines.
-const fn shared(stage: &'static str, name: &'static str) -> Kind {
+pub const fn shared(stage: &'static str, name: &'static str) -> Kind {
     Kind { stage, name, counted: true, remote: true }
 }
 
-const fn helper(stage: &'static str, name: &'static str) -> Kind {
+pub const fn helper(stage: &'static str, name: &'static str) -> Kind {
     Kind { stage, name, counted: false, remote: false }
 }
 

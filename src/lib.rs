@@ -12,8 +12,10 @@ pub mod exec;
 #[allow(unsafe_code)]
 pub mod ffi;
 pub mod format;
+pub mod handover;
 pub mod host;
 pub mod input;
+pub mod invocation;
 pub mod ir;
 pub mod kinds;
 pub mod link;
@@ -25,6 +27,7 @@ pub mod resolve;
 pub mod sched;
 pub mod session;
 pub mod settings;
+pub mod stage;
 pub mod toolchain;
 pub mod ui;
 

@@ -1,14 +1,14 @@
 //! What the stages of one link draw on. Results pass between them as values, never through here.
 
-use crate::args::{Request, response};
-use crate::cache::{Cache, Computed, Footprint, Key, Snapshot, Watch};
-use crate::elf_linker::Uncacheable;
-use crate::exec::{self, Jobs, Printed, Scratch};
+use crate::args::response;
+use crate::cache::{Cache, Computed, Key, Watch};
+use crate::exec::{self, Jobs, Printed, Scratch, Slot, ToolFailed};
 use crate::llvm::worker::Setup;
 use crate::llvm::{Job, Output, Pools};
 use crate::report::Recorder;
 use crate::settings::Settings;
-use crate::toolchain::{Profile, Tool, Toolchain};
+use crate::stage::Uncacheable;
+use crate::toolchain::{Tool, Toolchain};
 use crate::{lock, ui};
 use anyhow::{Context, Result, anyhow};
 use serde::{Serialize, de::DeserializeOwned};
@@ -33,14 +33,22 @@ impl std::fmt::Display for ForStock {
     }
 }
 
+/// How much of its work a link shows.
+#[derive(Default)]
+pub struct Tracing {
+    /// Whether each tool's command is printed.
+    pub verbose: bool,
+    /// Where intermediate files are to stay.
+    pub keep_files_in: Option<PathBuf>,
+}
+
 pub struct Session<'a> {
     pub settings: &'a Settings,
-    pub request: &'a Request,
     pub cache: &'a Cache,
     pub recorder: &'a Recorder<'a>,
     pub watch: &'a Watch<'a>,
     pub toolchain: Toolchain,
-    pub profile: &'static Profile,
+    pub tracing: Tracing,
     pub jobs: Jobs,
     pub scratch: Scratch,
     pub workers: Pools,
@@ -50,61 +58,33 @@ pub struct Session<'a> {
 impl<'a> Session<'a> {
     pub fn open(
         settings: &'a Settings,
-        request: &'a Request,
         clang: &Path,
+        tracing: Tracing,
         recorder: &'a Recorder<'a>,
         watch: &'a Watch<'a>,
-        jobs: Jobs,
+        jobserver: Option<jobserver::Client>,
     ) -> Result<Self> {
-        let toolchain = Toolchain::at(clang, watch)?;
-        let profile = Profile::of(toolchain.major)
-            .ok_or_else(|| ForStock(format!("LLVM {}", toolchain.major)))?;
-        let host = request.host_triple();
-        let is_known_host = host.contains("-linux")
-            && (host.starts_with("x86_64-") || host.starts_with("aarch64-"))
-            && !host.ends_with("x32");
-        let unknown_host = (!is_known_host && !request.fatbin_only).then(|| format!("host {host}"));
-        if let Some(reason) = request.for_stock.clone().or(unknown_host) {
-            return Err(ForStock(reason).into());
-        }
-        let scratch = if request.save_temps {
-            recorder.not_cacheable("--save-temps", None);
-            Scratch::kept(&request.host.output().with_added_extension("temps"))?
-        } else {
-            Scratch::temporary_in(&std::path::absolute(std::env::temp_dir())?)?
+        let scratch = match &tracing.keep_files_in {
+            Some(dir) => Scratch::kept(dir)?,
+            None => Scratch::temporary()
+                .context(ForStock("a link without a temporary directory".into()))?,
         };
-        let (cache, workers, tools) = (watch.cache(), Pools::default(), Mutex::default());
         Ok(Session {
             settings,
-            request,
-            cache,
+            cache: watch.cache(),
             recorder,
             watch,
-            toolchain,
-            profile,
-            jobs,
+            toolchain: Toolchain::at(clang, watch)?,
+            tracing,
+            jobs: Jobs::new(settings.jobs, jobserver),
             scratch,
-            workers,
-            tools,
+            workers: Pools::default(),
+            tools: Mutex::default(),
         })
     }
 
-    /// The state in which a linker found its footprint. If that is in doubt, neither its result
-    /// nor the program that contains it may be cached.
-    pub fn seal(&self, footprint: Result<Footprint, Uncacheable>) -> Option<(Footprint, Snapshot)> {
-        let changed = |file| ("a file that changed during the link".to_owned(), Some(file));
-        let sealed = footprint
-            .and_then(|footprint| Ok((self.watch.seal(&footprint).map_err(changed)?, footprint)));
-        let refuse = |(reason, file): Uncacheable| {
-            self.recorder.not_cacheable(&reason, file.map(|file| file.display().to_string()))
-        };
-        let (snapshot, footprint) = sealed.map_err(refuse).ok()?;
-        let tools = lock(&self.tools);
-        for (file, _, hash) in snapshot.files.iter().filter(|(file, ..)| !tools.contains_key(file))
-        {
-            self.recorder.fact(format!("file {}", file.display()), hash);
-        }
-        Some((footprint, snapshot))
+    pub fn keeps_files(&self) -> bool {
+        self.tracing.keep_files_in.is_some()
     }
 
     pub fn tool(&self, path: &Path) -> Result<Arc<Tool>> {
@@ -115,6 +95,10 @@ impl<'a> Session<'a> {
         self.recorder.fact(format!("tool {}", path.display()), &tool.identity());
         lock(&self.tools).insert(path.to_owned(), tool.clone());
         Ok(tool)
+    }
+
+    pub fn is_tool(&self, path: &Path) -> bool {
+        lock(&self.tools).contains_key(path)
     }
 
     pub fn llvm_tool(&self, name: &str) -> Result<Arc<Tool>> {
@@ -130,16 +114,21 @@ impl<'a> Session<'a> {
         self.tool(self.toolchain.lib_llvm.as_ref().ok_or_else(missing)?)
     }
 
-    /// Runs a job that no LLVM option bears on. The caller holds a job slot.
-    pub fn run_llvm(&self, job: &Job) -> Result<Output> {
-        self.workers
-            .run(&Setup { library: self.lib_llvm()?.path.clone(), options: Vec::new() }, job)
+    /// Runs a job that no LLVM option bears on.
+    pub fn run_llvm(&self, _: &Slot, job: &Job) -> Result<Output> {
+        let setup = Setup { library: self.lib_llvm()?.path.clone(), options: Vec::new() };
+        self.workers.run(&setup, job)
     }
 
     /// Whether results may be stored: not if a tool was replaced after it went into their keys.
     pub fn tools_are_unchanged(&self) -> bool {
         let tools: Vec<_> = lock(&self.tools).values().cloned().collect();
         tools.iter().all(|tool| tool.is_unchanged(self.watch))
+    }
+
+    /// A doubt for each tool of this link that may read what no key holds.
+    pub fn opaque_tools(&self) -> Vec<Uncacheable> {
+        lock(&self.tools).values().filter_map(|tool| tool.doubt()).collect()
     }
 
     pub fn cached<T: Serialize + DeserializeOwned>(
@@ -152,9 +141,22 @@ impl<'a> Session<'a> {
         })
     }
 
+    /// As [`Session::cached`], for a result that `tools` make. With an opaque one, it is not stored.
+    pub fn cached_if_made_by<T: Serialize + DeserializeOwned>(
+        &self,
+        tools: &[&Tool],
+        key: &Key,
+        compute: impl FnOnce() -> Result<T>,
+    ) -> Result<T> {
+        let is_transparent = tools.iter().all(|tool| tool.doubt().is_none());
+        self.cache.get_or_compute(key, || {
+            Ok(Computed { value: compute()?, keep: is_transparent && self.tools_are_unchanged() })
+        })
+    }
+
     /// Runs a tool. What it printed comes back without the scratch directory's random name.
     pub fn run(&self, command: &mut Command) -> Result<Printed> {
-        if self.request.verbose {
+        if self.tracing.verbose {
             ui::relay(exec::describe(command).as_bytes());
         }
         let hide = |text: &[u8]| self.scratch.anonymise(text);
@@ -163,7 +165,12 @@ impl<'a> Session<'a> {
             Ok(printed) => {
                 Ok(Printed { stdout: hide(&printed.stdout), stderr: hide(&printed.stderr) })
             }
-            Err(error) => Err(anyhow!("{}", hide(format!("{error:#}").as_bytes()))),
+            Err(mut error) => {
+                if let Some(failed) = error.downcast_mut::<ToolFailed>() {
+                    failed.output = hide(&failed.output);
+                }
+                Err(error)
+            }
         }
     }
 
@@ -174,9 +181,5 @@ impl<'a> Session<'a> {
         }
         let file = self.scratch.write(&format!("{name}.rsp"), &response::join(args))?;
         self.run(tool.command().arg(exec::joined("@", file)))
-    }
-
-    pub fn host_linker(&self) -> Result<&Path> {
-        self.request.linker.as_deref().context("no host linker was given with --linker-path")
     }
 }

@@ -76,6 +76,16 @@ impl Settings {
         })
     }
 
+    /// Whether stock is to do the link. No other setting can stand in the way of that.
+    pub fn is_disabled() -> bool {
+        Given::leniently().switch("disable", false).unwrap_or(false)
+    }
+
+    /// The `clang` setting, whatever is wrong with the others.
+    pub fn chosen_clang() -> Option<PathBuf> {
+        Given::leniently().path("clang")
+    }
+
     pub fn file() -> Option<PathBuf> {
         let default = || Some(xdg_dir("XDG_CONFIG_HOME", ".config")?.join("config.toml"));
         variable("OFFLINK_CONFIG").map(PathBuf::from).or_else(default)
@@ -100,13 +110,22 @@ impl Given {
         {
             given.read_file(&file).with_context(|| file.display().to_string())?;
         }
+        Ok(given.with_variables())
+    }
+
+    /// The variables alone, if the file cannot be read.
+    fn leniently() -> Given {
+        Given::collect().unwrap_or_else(|_| Given(BTreeMap::new()).with_variables())
+    }
+
+    fn with_variables(mut self) -> Given {
         for key in KEYS {
             let name = format!("OFFLINK_{}", key.to_uppercase());
             if let Some(value) = variable(&name) {
-                given.0.insert(key, (value, name));
+                self.0.insert(key, (value, name));
             }
         }
-        Ok(given)
+        self
     }
 
     fn read_file(&mut self, file: &Path) -> Result<()> {

@@ -210,6 +210,10 @@ impl Request {
         self.device.cuda_path.as_deref().or(of_compiler.map(AsRef::as_ref))
     }
 
+    pub fn host_linker(&self) -> Result<&std::path::Path> {
+        self.linker.as_deref().context("no host linker was given with --linker-path")
+    }
+
     pub fn host_triple(&self) -> String {
         self.host_triple
             .clone()

@@ -76,12 +76,12 @@ pub fn run(driver: Option<OsString>, settings: &Settings) -> Result<ExitCode> {
 }
 
 fn check_toolchain(checks: &mut Checks, toolchain: &Toolchain, watch: &Watch) {
-    let treatment = match Profile::of(toolchain.major) {
-        None => "not a version that offlink knows: links go to stock, uncached",
-        Some(profile) if profile.is_original || toolchain.lib_llvm.is_none() => {
-            "images are cached whole"
+    let treatment = match toolchain.profile {
+        Profile { is_handled: false, .. } => {
+            "not a version that offlink knows: links go to stock, uncached"
         }
-        Some(_) => "images are split and cached by unit",
+        profile if profile.is_llvm_14 || toolchain.lib_llvm.is_none() => "images are cached whole",
+        _ => "images are split and cached by unit",
     };
     checks.required(
         "clang",

@@ -2,7 +2,7 @@
 
 use super::{in_stage_order, print, print_json};
 use crate::cache::Cache;
-use crate::report::{Report, report_name};
+use crate::report::{Outcome, Report, report_name};
 use crate::settings::Settings;
 use crate::ui;
 use anyhow::{Context, Result};
@@ -27,11 +27,11 @@ pub fn run(output: Option<&Path>, json: bool, settings: &Settings) -> Result<()>
         return print_json(&report);
     }
 
-    let outcome = match report.outcome.as_str() {
-        "hit" => "came whole from the cache in",
-        "linked" => "was linked in",
-        "stock" => "was handed to stock after",
-        _ => "failed to link after",
+    let outcome = match report.outcome {
+        Outcome::Hit => "came whole from the cache in",
+        Outcome::Linked => "was linked in",
+        Outcome::Stock => "was handed to stock after",
+        Outcome::Failed => "failed to link after",
     };
     let mut text = format!(
         "{} {outcome} {} ({})\n\n",
@@ -60,7 +60,7 @@ pub fn run(output: Option<&Path>, json: bool, settings: &Settings) -> Result<()>
     text += &section("Images", images.collect());
     let verified: u64 = stages.iter().map(|(_, stage)| stage.verified).sum();
     let changes = match &report.changes {
-        _ if report.outcome != "linked" => Vec::new(),
+        _ if report.outcome != Outcome::Linked => Vec::new(),
         None => vec!["no earlier link of this output is on record".into()],
         Some(changes) if changes.is_empty() && verified > 0 => {
             vec![format!("nothing; OFFLINK_VERIFY had {verified} results computed again")]

@@ -133,7 +133,7 @@ fn run(mut args: Vec<OsString>) -> Result<ExitCode> {
         Command::Shim => print([launcher::shim()?.as_os_str().as_encoded_bytes(), b"\n"].concat())?,
         Command::Link { wrapper_args } => {
             let jobserver = crate::ffi::inherited_jobserver();
-            link::link(wrapper_args, &Settings::load()?, jobserver)?;
+            link::link(&wrapper_args, jobserver)?;
         }
         Command::Cache(command) => return cache::run(command, &Settings::load()?),
         Command::Explain { output, json } => {

@@ -31,7 +31,8 @@ impl ImageLink<'_> {
         let select =
             |take_all| Selection::new(self.modules().zip(&symbols).collect(), &roots, take_all);
         // On the CPU device, stock gets the same effect by linking each host archive whole.
-        let takes_all = self.session.profile.takes_all_members || self.group.family == Family::Cpu;
+        let takes_all =
+            self.session.toolchain.profile.takes_all_members || self.group.family == Family::Cpu;
         let selection = select(takes_all);
         let built = self.build_from(&selection, cpu);
         // A member that nothing needs must not fail the link with its own undefined symbols.
@@ -46,9 +47,10 @@ impl ImageLink<'_> {
 
     fn build_from(&self, selection: &Selection, cpu: Option<&CpuLink>) -> Result<Computed<Image>> {
         let session = self.session;
-        selection.check_versions(session.profile)?;
+        selection.check_versions()?;
         // Where stock takes the first of two definitions in silence, its users may rely on that.
-        let is_strict = !session.profile.lto_in_wrapper && self.group.family != Family::Nvptx;
+        let is_strict =
+            !session.toolchain.profile.lto_in_wrapper && self.group.family != Family::Nvptx;
         if is_strict && self.options.needs_driver.is_none() {
             selection.check_duplicates()?;
         }
@@ -58,13 +60,16 @@ impl ImageLink<'_> {
         let mut keep = true;
         if !image.kinds.is_empty() {
             let made = match self.make(selection, cpu, &mut image) {
-                Err(error) if error.is::<WorkerFailed>() && session.profile.lto_in_wrapper => {
+                Err(error)
+                    if error.is::<WorkerFailed>() && session.toolchain.profile.lto_in_wrapper =>
+                {
                     return Err(error.context(ForStock("an LLVM worker that failed".into())));
                 }
                 Err(error) if error.is::<WorkerFailed>() => {
-                    session
-                        .recorder
-                        .not_cacheable("an LLVM worker that failed", Some(error.to_string()));
+                    self.doubt(crate::stage::Uncacheable::about(
+                        "an LLVM worker that failed",
+                        &error,
+                    ));
                     keep = false;
                     self.leave_lto_to_driver(selection, &mut image)
                 }
@@ -83,7 +88,7 @@ impl ImageLink<'_> {
         let session = self.session;
         if selection.bitcode().next().is_none() {
             ensure!(
-                !session.request.device.embed_bitcode,
+                !self.request.device.embed_bitcode,
                 "there is no bitcode to embed; compile with -foffload-lto"
             );
             return self.link_objects(
@@ -107,8 +112,8 @@ impl ImageLink<'_> {
         image.units = 1;
         // lld gives each function a section, which the C API cannot, so only lld has stock's bytes.
         if self.group.family == Family::Amdgpu
-            && !session.profile.lto_in_wrapper
-            && !session.request.device.embed_bitcode
+            && !session.toolchain.profile.lto_in_wrapper
+            && !self.request.device.embed_bitcode
         {
             return self.leave_lto_to_driver(selection, image);
         }
@@ -117,8 +122,8 @@ impl ImageLink<'_> {
 
     fn obstacle_to_splitting(&self, selection: &Selection) -> Option<Obstacle> {
         let obstacles = [
-            (self.session.profile.is_original, "LLVM 14"),
-            (self.session.request.device.embed_bitcode, "bitcode embedded for JIT"),
+            (self.session.toolchain.profile.is_llvm_14, "LLVM 14"),
+            (self.request.device.embed_bitcode, "bitcode embedded for JIT"),
             (self.options.opt_level == 0, "-O0"),
             (
                 selection.bitcode().count() < selection.modules.len(),

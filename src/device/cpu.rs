@@ -47,7 +47,7 @@ impl ImageLink<'_> {
         let with_device_code: HashSet<_> =
             self.group.modules.iter().map(|module| &self.host_inputs[module.input].path).collect();
         let mut args = vec!["-Wl,--start-group".into()];
-        for (number, arg) in self.session.request.host.args.iter().enumerate() {
+        for (number, arg) in self.request.host.args.iter().enumerate() {
             match arg.role {
                 Role::SearchDir => args.extend(["-L".into(), arg.value.clone()]),
                 Role::Sysroot => args.push(joined("--sysroot=", &arg.value)),
@@ -151,7 +151,7 @@ impl ImageLink<'_> {
             .finish();
         let _computing = session.cache.lock_key(&base.hash);
         if let Some((image, _, footprint)) =
-            traced.get(session.cache, &base).filter(|_| !session.request.save_temps)
+            traced.get(session.cache, &base).filter(|_| !self.request.save_temps)
         {
             session.watch.include(footprint);
             return Ok(image);
@@ -163,17 +163,21 @@ impl ImageLink<'_> {
             return Ok(built.value);
         };
         cpu.line.args.retain(|arg| !arg.path().starts_with(session.scratch.dir()));
-        if let Some((footprint, snapshot)) =
-            session.seal(cpu.linker.footprint(session, &cpu.line, &linked))
-        {
-            traced.put(
-                session.cache,
-                &base,
-                (&footprint, &snapshot),
-                &built.value,
-                began.elapsed(),
-            );
-            session.watch.include(footprint);
+        let state = cpu.linker.footprint(session, &cpu.line, &linked).and_then(|footprint| {
+            Ok((crate::elf_linker::snapshot(session, &footprint)?, footprint))
+        });
+        match state {
+            Ok((snapshot, footprint)) => {
+                traced.put(
+                    session.cache,
+                    &base,
+                    (&footprint, &snapshot),
+                    &built.value,
+                    began.elapsed(),
+                );
+                session.watch.include(footprint);
+            }
+            Err(doubt) => self.doubt(doubt),
         }
         Ok(built.value)
     }

@@ -24,17 +24,17 @@ impl ImageLink<'_> {
     pub(super) fn linking_tools(&self) -> Result<Vec<Arc<Tool>>> {
         let session = self.session;
         let may_use_driver = !self.links_directly()
-            || self.group.family == Family::Amdgpu && !session.profile.lto_in_wrapper;
+            || self.group.family == Family::Amdgpu && !session.toolchain.profile.lto_in_wrapper;
         let mut tools = Vec::from_iter(may_use_driver.then(|| session.clang()));
         match self.group.family {
-            _ if session.request.device.embed_bitcode && self.needs_their_lto.is_none() => {
+            _ if self.request.device.embed_bitcode && self.needs_their_lto.is_none() => {
                 tools.clear()
             }
             Family::Amdgpu => tools.push(session.llvm_tool("ld.lld")),
             Family::Nvptx => {
                 tools.extend(["ptxas", "nvlink"].map(|name| self.cuda_tool(name)));
                 tools.extend(
-                    (may_use_driver && !session.profile.is_original)
+                    (may_use_driver && !session.toolchain.profile.is_llvm_14)
                         .then(|| session.llvm_tool("clang-nvlink-wrapper")),
                 );
             }
@@ -52,7 +52,7 @@ impl ImageLink<'_> {
         let write = |(number, module): (usize, &Module)| {
             let path = self.session.scratch.write(
                 &self.file(&format!("input-{number}.{extension}")),
-                &module.bytes(self.session)?,
+                &module.bytes(self.session, &self.session.jobs.acquire(0))?,
             )?;
             Ok((path, module.origin()))
         };
@@ -68,7 +68,7 @@ impl ImageLink<'_> {
         image: &mut Image,
     ) -> Result<()> {
         let Objects { mut files, diagnostics } = objects;
-        if self.session.request.device.embed_bitcode {
+        if self.request.device.embed_bitcode {
             ensure!(
                 selection.bitcode().count() == selection.modules.len(),
                 "only bitcode can be embedded; compile with -foffload-lto"
@@ -183,7 +183,7 @@ impl ImageLink<'_> {
     /// Where stock has the driver put remarks and split debug information.
     fn side_file_prefix(&self) -> PathBuf {
         let target = &self.group.target;
-        let mut prefix = self.session.request.host.output().as_os_str().to_owned();
+        let mut prefix = self.request.host.output().as_os_str().to_owned();
         prefix.push(format!(".{}.{}.img.", target.machine(), target.arch));
         prefix.into()
     }
@@ -215,7 +215,7 @@ impl ImageLink<'_> {
         let mut args: Vec<OsString> =
             vec![format!("--target={}", target.triple).into(), "-o".into()];
         args.push(session.scratch.path(&self.file(IMAGE)).into());
-        args.extend((!session.profile.is_original).then(|| "--no-default-config".into()));
+        args.extend((!session.toolchain.profile.is_llvm_14).then(|| "--no-default-config".into()));
         if self.options.has_side_files {
             args.extend(["-dumpdir".into(), self.side_file_prefix().into()]);
         }
@@ -223,8 +223,7 @@ impl ImageLink<'_> {
         args.extend((!target.arch.is_empty()).then(|| joined(arch_option, &target.arch)));
         args.extend((with_lto && family != Family::Nvptx).then(|| "-flto".into()));
         args.extend(
-            (with_lto && session.request.device.embed_bitcode)
-                .then(|| "-Wl,--lto-emit-llvm".into()),
+            (with_lto && self.request.device.embed_bitcode).then(|| "-Wl,--lto-emit-llvm".into()),
         );
         args.extend((family != Family::Nvptx).then(|| "-Wl,--no-undefined,--no-demangle".into()));
         args.extend(inputs.iter().map(Into::into));

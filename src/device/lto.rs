@@ -55,7 +55,7 @@ impl<'a> Lto<'a> {
         features.retain(|feature| seen.insert(feature[1..].to_owned()));
         features.sort();
         let product = match link.group.family {
-            _ if link.session.request.device.embed_bitcode => Product::Bitcode,
+            _ if link.request.device.embed_bitcode => Product::Bitcode,
             Family::Nvptx => Product::Ptx,
             _ => Product::Object,
         };
@@ -107,7 +107,10 @@ impl<'a> Lto<'a> {
         let tasks = [Task { key, cost: 0, kernels: &kernels }];
         let outputs = work::run(self.session, &self.link.name(), &tasks, |_| {
             let input = |(module, fates): (&&Module, &Vec<_>)| {
-                Ok(Input { code: module.bytes(self.session)?, fates: fates.clone() })
+                Ok(Input {
+                    code: module.bytes(self.session, &self.session.jobs.acquire(0))?,
+                    fates: fates.clone(),
+                })
             };
             self.compile(self.modules.iter().zip(&fates).map(input).collect::<Result<_>>()?, false)
         })?;
@@ -124,10 +127,11 @@ impl<'a> Lto<'a> {
     }
 
     /// Has LLVM print a module, and parses that. The caller holds a job slot.
-    fn read(&self, module: usize) -> Result<(Summary, Listing)> {
+    fn read(&self, slot: &crate::exec::Slot, module: usize) -> Result<(Summary, Listing)> {
         let _span = self.session.recorder.span("summary", &self.modules[module].origin());
-        let bitcode = self.modules[module].bytes(self.session)?;
-        let text = self.session.run_llvm(&Job::Disassemble(bitcode)).context("in its device code");
+        let bitcode = self.modules[module].bytes(self.session, slot)?;
+        let text =
+            self.session.run_llvm(slot, &Job::Disassemble(bitcode)).context("in its device code");
         Ok(ir::parse(&text.with_context(|| self.modules[module].origin())?.bytes))
     }
 
@@ -136,9 +140,9 @@ impl<'a> Lto<'a> {
         if let Some(summary) = self.session.cache.get(&key) {
             return Ok(summary);
         }
-        let _slot = self.session.jobs.acquire(self.modules[module].scanned().size * 40);
+        let slot = self.session.jobs.acquire(self.modules[module].scanned().size * 40);
         self.session.cached(&key, || {
-            let (summary, listing) = self.read(module)?;
+            let (summary, listing) = self.read(&slot, module)?;
             self.session.cache.put(
                 &self.module_key(&kinds::LISTING, module)?,
                 &listing,
@@ -154,9 +158,9 @@ impl<'a> Lto<'a> {
         if let Some(listing) = &*slot {
             return Ok(listing.clone());
         }
-        let listing = self
-            .session
-            .cached(&self.module_key(&kinds::LISTING, module)?, || Ok(self.read(module)?.1))?;
+        let listing = self.session.cached(&self.module_key(&kinds::LISTING, module)?, || {
+            Ok(self.read(&self.session.jobs.acquire(0), module)?.1)
+        })?;
         Ok(slot.insert(Arc::new(listing)).clone())
     }
 
@@ -231,8 +235,7 @@ impl<'a> Lto<'a> {
                 crate::cache::digest(&inputs) == texts[number],
                 "a unit's text does not match its key"
             );
-            for (slice, input) in
-                inputs.iter().enumerate().filter(|_| self.session.request.save_temps)
+            for (slice, input) in inputs.iter().enumerate().filter(|_| self.link.request.save_temps)
             {
                 self.session
                     .scratch
@@ -316,7 +319,7 @@ impl<'a> Lto<'a> {
             .collect();
         let cubins = work::run(self.session, &self.link.name(), &tasks, |number| {
             let ptx = BString::from(objects.files[number].clone());
-            if self.session.request.save_temps {
+            if self.link.request.save_temps {
                 self.session.scratch.write(&self.link.file(&format!("unit-{number}.s")), &ptx)?;
             }
             Ok(Work { tool: ptxas.clone(), action: Action::Ptxas { args: args.clone(), ptx } })

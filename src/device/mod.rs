@@ -9,6 +9,7 @@ mod lto;
 mod options;
 mod selection;
 
+use crate::args::Request;
 use crate::args::Scoped;
 use crate::cache::KeyBuilder;
 use crate::format::target::{Family, OffloadKind, Target};
@@ -22,8 +23,10 @@ use crate::output::OutputFile;
 use crate::report::ImageReport;
 use crate::session::ForStock;
 use crate::session::Session;
+use crate::stage::{Basis, Staged, Uncacheable};
 use crate::toolchain::environment;
 use crate::toolchain::{Tool, find_cuda_tool, libraries::dirs_in};
+use anyhow::Context;
 use anyhow::{Result, ensure};
 use bstr::BString;
 use options::Options;
@@ -31,7 +34,7 @@ use selection::Selection;
 use serde::{Deserialize, Serialize};
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Image {
@@ -54,9 +57,46 @@ impl Image {
     }
 }
 
+pub fn link_group(
+    session: &Session,
+    request: &Request,
+    group: &Group,
+    inputs: &[InputFile],
+) -> Result<Staged<Image>> {
+    let link = ImageLink::new(session, request, group, inputs)?;
+    let image = link.link()?;
+    Ok(std::mem::take(&mut *crate::lock(&link.basis)).with(image))
+}
+
+pub fn describe_group(
+    session: &Session,
+    request: &Request,
+    group: &Group,
+    inputs: &[InputFile],
+) -> Result<String> {
+    let origins: Vec<_> = group.modules.iter().map(|module| module.origin().into()).collect();
+    let args = ImageLink::new(session, request, group, inputs)?.driver_args(&origins, true);
+    Ok(crate::exec::describe(std::process::Command::new(&session.toolchain.clang).args(args)))
+}
+
+/// The images of `--override-image`, which are used as they are.
+pub fn read_overrides(session: &Session, request: &Request) -> Result<Vec<Image>> {
+    let read = |(kind, path): &(OffloadKind, std::path::PathBuf)| {
+        let image =
+            session.watch.hash(path).and_then(|_| std::fs::read(path)).map_err(anyhow::Error::from);
+        let image = image.and_then(|bytes| Ok((Target::of_elf(&bytes)?, bytes)));
+        let (target, bytes) =
+            image.with_context(|| format!("cannot use {} as a device image", path.display()))?;
+        Ok(Image::new(target, vec![*kind], bytes.into()))
+    };
+    request.override_images.iter().map(read).collect()
+}
+
 /// The link of one image.
 pub struct ImageLink<'a> {
     session: &'a Session<'a>,
+    request: &'a Request,
+    basis: Mutex<Basis>,
     group: &'a Group,
     host_inputs: &'a [InputFile],
     options: Options,
@@ -70,19 +110,20 @@ pub struct ImageLink<'a> {
 impl<'a> ImageLink<'a> {
     pub fn new(
         session: &'a Session<'a>,
+        request: &'a Request,
         group: &'a Group,
         host_inputs: &'a [InputFile],
     ) -> Result<Self> {
         let target = &group.target;
-        let mut options = Options::new(session.request, session.profile, target, group.family)?;
+        let mut options = Options::new(request, &session.toolchain.profile, target, group.family)?;
         if let Some(unknown) = llvm_options::unknown_option(session, &options.llvm)? {
             options.leave_to_driver(OsStr::from_bytes(&unknown), false);
         }
-        let named = session.request.device.libraries.iter().filter(|(of, _)| of.runs_on(target));
+        let named = request.device.libraries.iter().filter(|(of, _)| of.runs_on(target));
         let named: Vec<_> = named
             .map(|(_, path)| InputFile { path: path.clone(), is_lazy: false, arg: None })
             .collect();
-        let libraries = extract::extract(session, &named, Some(target))?;
+        let libraries = extract::extract(session, &named, Some(target))?.value;
 
         let mut linker_inputs = Vec::new();
         if group.family != Family::Cpu {
@@ -95,7 +136,7 @@ impl<'a> ImageLink<'a> {
             if let Some(library) = found.missing_libraries.first() {
                 options.leave_to_driver(&crate::exec::joined("-l", library), false);
             }
-            linker_inputs = extract::extract(session, &found.files, Some(target))?;
+            linker_inputs = extract::extract(session, &found.files, Some(target))?.value;
             // NVIDIA's libraries are host objects, which only nvlink can look into.
             if linker_inputs.iter().any(|module| module.label().target != *target) {
                 options.needs_driver.get_or_insert("a device library of fat binaries".into());
@@ -107,7 +148,7 @@ impl<'a> ImageLink<'a> {
             }
             // Where stock's wrapper does LTO itself, the driver's options cannot bear on it.
             Some(_)
-                if session.profile.lto_in_wrapper
+                if session.toolchain.profile.lto_in_wrapper
                     && options.uncacheable.is_none()
                     && linker_inputs.is_empty() =>
             {
@@ -117,6 +158,8 @@ impl<'a> ImageLink<'a> {
         };
         let link = ImageLink {
             session,
+            request,
+            basis: Mutex::default(),
             group,
             host_inputs,
             options,
@@ -125,11 +168,15 @@ impl<'a> ImageLink<'a> {
             needs_their_lto,
         };
         match &link.options.uncacheable {
-            Some(reason) if session.profile.lto_in_wrapper && link.has_bitcode() => {
+            Some(reason) if session.toolchain.profile.lto_in_wrapper && link.has_bitcode() => {
                 Err(ForStock(reason.clone()).into())
             }
             _ => Ok(link),
         }
+    }
+
+    fn doubt(&self, doubt: Uncacheable) {
+        crate::lock(&self.basis).doubts.push(doubt);
     }
 
     fn name(&self) -> String {
@@ -150,11 +197,14 @@ impl<'a> ImageLink<'a> {
     }
 
     fn features(&self) -> impl Iterator<Item = String> {
-        let given = Scoped::select(&self.session.request.device.features, &self.group.target)
+        let given = Scoped::select(&self.request.device.features, &self.group.target)
             .filter_map(|list| list.to_str());
         // LLVM 19 leaves target-ID features to the functions' own attributes.
-        let of_target =
-            self.group.target.llvm_features().filter(|_| !self.session.profile.lto_in_wrapper);
+        let of_target = self
+            .group
+            .target
+            .llvm_features()
+            .filter(|_| !self.session.toolchain.profile.lto_in_wrapper);
         given.flat_map(|list| list.split(',')).map(String::from).chain(of_target)
     }
 
@@ -196,27 +246,23 @@ impl<'a> ImageLink<'a> {
             .collect();
         let beside = options
             .has_side_files
-            .then(|| std::path::absolute(session.request.host.output()))
+            .then(|| std::path::absolute(self.request.host.output()))
             .transpose()?;
         Ok(key
             .field("target", &self.group.target)
-            .field("version", &session.profile.major)
+            .field("version", &session.toolchain.major)
             .field("modules", &identities)
             .field("tools", &tools.collect::<Result<Vec<_>>>()?)
             .field(
                 "options",
-                &(
-                    driver,
-                    self.features().collect::<Vec<_>>(),
-                    session.request.device.embed_bitcode,
-                ),
+                &(driver, self.features().collect::<Vec<_>>(), self.request.device.embed_bitcode),
             )
             .field("split", &session.settings.split)
             .field(
                 "side files",
                 &beside
                     .as_ref()
-                    .map(|path| (path.as_os_str(), session.request.host.output().as_os_str())),
+                    .map(|path| (path.as_os_str(), self.request.host.output().as_os_str())),
             )
             .field(
                 "environment",
@@ -227,22 +273,21 @@ impl<'a> ImageLink<'a> {
     pub fn link(&self) -> Result<Image> {
         let session = self.session;
         let image = if let Some(reason) = self.options.uncacheable.as_ref() {
-            session.recorder.not_cacheable(reason, None);
+            self.doubt(Uncacheable::because(reason));
             self.build(None)?.value
         } else if self.group.family == Family::Cpu && self.links_directly() {
             self.link_for_cpu()?
-        } else if session.request.save_temps
-            || self.group.family == Family::Cpu && !session.request.device.embed_bitcode
+        } else if self.request.save_temps
+            || self.group.family == Family::Cpu && !self.request.device.embed_bitcode
         {
             // The files to be saved must be made; and only the driver knows what its CPU link reads.
-            session.recorder.not_cacheable(
+            self.doubt(Uncacheable::because(
                 self.options
                     .needs_driver
                     .as_deref()
                     .or(self.needs_their_lto.as_deref())
                     .unwrap_or("--save-temps"),
-                None,
-            );
+            ));
             self.build(None)?.value
         } else {
             let is_whole = (self.needs_their_lto.is_some() || session.settings.split.is_none())
@@ -268,8 +313,6 @@ impl<'a> ImageLink<'a> {
 
     fn links_directly(&self) -> bool {
         let uses_their_lto = self.needs_their_lto.is_some() && self.has_bitcode();
-        self.options.needs_driver.is_none()
-            && !uses_their_lto
-            && !self.session.request.device.embed_bitcode
+        self.options.needs_driver.is_none() && !uses_their_lto && !self.request.device.embed_bitcode
     }
 }

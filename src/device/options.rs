@@ -204,7 +204,8 @@ impl Options {
 fn driver_args(request: &Request, profile: &Profile, target: &Target) -> Vec<OsString> {
     let device = &request.device;
     let mut args = Vec::<OsString>::new();
-    let default_level = (profile.major <= 20).then_some("O2");
+    let default_level =
+        (profile.usual_entries != crate::format::entries::Layout::Unified).then_some("O2");
     args.extend(
         device.opt_level.as_deref().or(default_level).map(|level| format!("-{level}").into()),
     );

@@ -5,7 +5,6 @@ use crate::format::symbols::{self, Symbol};
 use crate::format::target::OffloadKind;
 use crate::input::extract::Module;
 use crate::resolve::{self, Candidate, Resolution};
-use crate::toolchain::Profile;
 use crate::ui;
 use anyhow::{Context, Result, bail};
 use bstr::{BString, ByteSlice};
@@ -69,21 +68,22 @@ impl<'a> Selection<'a> {
         BTreeSet::from_iter(kinds).into_iter().collect()
     }
 
-    /// Such a program would link, and then find none of that object's kernels.
-    pub fn check_versions(&self, profile: &Profile) -> Result<()> {
-        for (module, _) in &self.modules {
-            if let Some(other) =
-                module.object.entries.layouts.iter().find(|layout| **layout != profile.entries)
-            {
-                bail!(
-                    "{} was compiled by {}, whose kernels an LLVM {} program cannot register; recompile it",
-                    module.origin(),
-                    other.versions(),
-                    profile.major
-                );
-            }
-        }
-        Ok(())
+    /// A program that mixes layouts would link, and then find the kernels of only some objects.
+    pub fn check_versions(&self) -> Result<()> {
+        let mut layouts = self.modules.iter().flat_map(|(module, _)| {
+            module.object.entries.layouts.iter().map(move |layout| (module, layout))
+        });
+        let Some((first, usual)) = layouts.next() else { return Ok(()) };
+        let Some((module, other)) = layouts.find(|(_, layout)| *layout != usual) else {
+            return Ok(());
+        };
+        bail!(
+            "{} was compiled by {}, and {} by {}; one program cannot register the kernels of both",
+            module.origin(),
+            other.versions(),
+            first.origin(),
+            usual.versions()
+        )
     }
 
     pub fn check_duplicates(&self) -> Result<()> {

@@ -4,11 +4,11 @@ pub mod interrupt;
 mod jobs;
 mod scratch;
 
-pub use jobs::{Jobs, in_parallel};
+pub use jobs::{Jobs, Slot, in_parallel};
 pub use scratch::Scratch;
 
-use anyhow::{Context, Result, anyhow};
-use bstr::{BString, ByteSlice};
+use anyhow::{Context, Result};
+use bstr::BString;
 use serde::{Deserialize, Serialize};
 use std::ffi::{OsStr, OsString};
 use std::io::Read;
@@ -26,6 +26,23 @@ pub struct Printed {
 impl Printed {
     pub fn all(self) -> BString {
         [self.stdout.as_slice(), &self.stderr].concat().into()
+    }
+}
+
+/// A tool ran, and did not succeed.
+#[derive(Debug)]
+pub struct ToolFailed {
+    pub tool: String,
+    pub status: ExitStatus,
+    /// All that it printed.
+    pub output: BString,
+}
+
+impl std::error::Error for ToolFailed {}
+
+impl std::fmt::Display for ToolFailed {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(f, "'{}' {}\n{}", self.tool, describe_exit(self.status), self.output)
     }
 }
 
@@ -51,7 +68,7 @@ pub fn describe_exit(status: ExitStatus) -> String {
     status.signal().map_or("failed".to_owned(), |signal| format!("was killed by signal {signal}"))
 }
 
-/// Runs a tool to its end. If it fails, the error holds all that it printed.
+/// Runs a tool to its end. If it fails, the error is a [`ToolFailed`].
 pub fn run(command: &mut Command) -> Result<Printed> {
     let program = Path::new(command.get_program()).to_owned();
     command.stdout(Stdio::piped()).stderr(Stdio::piped());
@@ -66,8 +83,8 @@ pub fn run(command: &mut Command) -> Result<Printed> {
     if status.success() {
         return Ok(printed);
     }
-    let name = program.file_name().unwrap_or_default().display();
-    Err(anyhow!("'{name}' {}\n{}", describe_exit(status), printed.all().to_str_lossy()))
+    let tool = program.file_name().unwrap_or_default().display().to_string();
+    Err(ToolFailed { tool, status, output: printed.all() }.into())
 }
 
 fn drain(pipe: Option<impl Read>) -> BString {

@@ -19,6 +19,10 @@ pub struct Scratch {
 }
 
 impl Scratch {
+    pub fn temporary() -> Result<Scratch> {
+        Scratch::temporary_in(&std::path::absolute(std::env::temp_dir())?)
+    }
+
     pub fn temporary_in(parent: &Path) -> Result<Scratch> {
         let _until_listed = interrupt::postpone();
         let dir = tempfile::Builder::new()

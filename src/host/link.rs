@@ -4,9 +4,10 @@ use crate::args::Request;
 use crate::args::linker::Role;
 use crate::cache::{Cache, Key};
 use crate::device::Image;
-use crate::elf_linker::{Flavour, Linked, Linker};
+use crate::elf_linker::{self, Flavour, Linked, Linker};
 use crate::exec::Printed;
 use crate::exec::interrupt::{Doomed, Temporary};
+use crate::format::entries::Layout;
 use crate::format::image_object::RECORD_PREFIX;
 use crate::format::target::OffloadKind;
 use crate::format::{container, depfile, names};
@@ -18,6 +19,7 @@ use crate::output::OutputFile;
 use crate::report::Recorder;
 use crate::session::Session;
 use crate::settings::Settings;
+use crate::stage::{Basis, Staged, Uncacheable};
 use crate::toolchain::environment;
 use crate::ui;
 use anyhow::{Context, Result, bail};
@@ -50,8 +52,8 @@ pub fn base_key(request: &Request, clang: &Path, settings: &Settings) -> Result<
 }
 
 /// The parts of [`base_key`], one by one, for `explain`.
-pub fn record_base(session: &Session) {
-    let (recorder, request) = (session.recorder, session.request);
+pub fn record_base(session: &Session, request: &Request) {
+    let recorder = session.recorder;
     let host: BTreeSet<_> = request.host.words().collect();
     let wrapper = request
         .words
@@ -94,6 +96,7 @@ fn show(printed: &Printed) {
 
 pub struct HostLink<'a> {
     pub session: &'a Session<'a>,
+    pub request: &'a Request,
     pub linker: &'a Linker,
     pub inputs: &'a Inputs,
     pub modules: &'a [Module],
@@ -103,7 +106,7 @@ pub struct HostLink<'a> {
 impl HostLink<'_> {
     /// The user's arguments, with our objects ahead of all others and stripped copies for originals.
     pub fn args(&self, objects: &[PathBuf], copies: &HashMap<PathBuf, PathBuf>) -> Vec<OsString> {
-        let line = &self.session.request.host;
+        let line = &self.request.host;
         let copies: HashMap<_, _> = self
             .inputs
             .files
@@ -132,11 +135,12 @@ impl HostLink<'_> {
         objects: &[PathBuf],
         warnings: &[u8],
         base: &Key,
-        began: Instant,
+        mut basis: Basis,
     ) -> Result<()> {
-        let (session, line) = (self.session, &self.session.request.host);
+        let (session, line) = (self.session, &self.request.host);
         let span = session.recorder.span("host_link", "linker");
-        let args = self.args(objects, &strip::strip(session, &self.inputs.files, self.modules)?);
+        let to_strip = if self.request.keep_legacy_sections { &[] } else { self.modules };
+        let args = self.args(objects, &strip::strip(session, &self.inputs.files, to_strip)?);
         // A failed link leaves no output, but must not take an input of the same name with it.
         let real = line.output().canonicalize().ok();
         let named = line.args.iter().filter(|arg| arg.role != Role::Output).map(|arg| arg.path());
@@ -155,47 +159,46 @@ impl HostLink<'_> {
             &linked,
             program.as_ref().map_or(&[], |program| &program.bytes),
         )?;
-        let side_files = self.side_files(&linked)?;
+        let side_files = basis.take(self.side_files(&linked)?);
         partial.into_iter().for_each(Temporary::keep);
         show(&linked.printed);
         session.cache.count_miss(kinds::HOST_LINK.result, linking.elapsed());
         drop(span);
 
         let _span = session.recorder.span("host_link", "store");
-        let footprint = self.linker.footprint(session, line, &linked).and_then(|mut footprint| {
-            footprint.merge(session.watch.footprint());
-            program
-                .as_ref()
-                .map(|_| footprint)
-                .ok_or(("an output that is not a regular file".into(), None))
+        basis.doubts.extend(session.opaque_tools());
+        basis.doubts.extend(session.keeps_files().then(|| Uncacheable::because("--save-temps")));
+        let state = self.linker.footprint(session, line, &linked).and_then(|footprint| {
+            basis.read.merge(footprint);
+            basis.read.merge(session.watch.footprint());
+            let program =
+                program.ok_or(Uncacheable::because("an output that is not a regular file"))?;
+            Ok((program, elf_linker::snapshot(session, &basis.read)?))
         });
-        let Some((footprint, snapshot)) = session.seal(footprint) else { return Ok(()) };
-        if session.recorder.is_cacheable() {
-            let device_files =
-                self.images.iter().flat_map(|image| image.side_files.iter().cloned());
-            let printed = Printed {
-                stderr: [warnings, &linked.printed.stderr].concat().into(),
-                ..linked.printed
-            };
-            let outcome = Outcome {
-                files: program.into_iter().chain(side_files).chain(device_files).collect(),
-                printed,
-            };
-            session.recorder.result_is(&kinds::HOST_LINK.put(
-                session.cache,
-                base,
-                (&footprint, &snapshot),
-                &outcome,
-                began.elapsed(),
-            ));
+        match state {
+            Ok((program, snapshot)) if basis.is_cacheable() => {
+                let device_files =
+                    self.images.iter().flat_map(|image| image.side_files.iter().cloned());
+                let printed = Printed {
+                    stderr: [warnings, &linked.printed.stderr].concat().into(),
+                    ..linked.printed
+                };
+                let files = [program].into_iter().chain(side_files).chain(device_files).collect();
+                let (state, cost) = ((&basis.read, &snapshot), session.recorder.elapsed());
+                let outcome = Outcome { files, printed };
+                let key = kinds::HOST_LINK.put(session.cache, base, state, &outcome, cost);
+                session.recorder.result_is(&key);
+            }
+            state => basis.doubts.extend(state.err()),
         }
+        session.recorder.not_cached(&basis.doubts);
         Ok(())
     }
 
     /// The map and the dependency file, rid of our temporary files.
-    fn side_files(&self, linked: &Linked) -> Result<Vec<OutputFile>> {
-        let (session, line) = (self.session, &self.session.request.host);
-        let mut files = Vec::new();
+    fn side_files(&self, linked: &Linked) -> Result<Staged<Vec<OutputFile>>> {
+        let (session, line) = (self.session, &self.request.host);
+        let (mut files, mut basis) = (Vec::new(), Basis::default());
         match line.last(Role::MapFile) {
             Some(path) if path.symlink_metadata().is_ok_and(|found| found.is_file()) => {
                 files.push(OutputFile::in_place(
@@ -204,7 +207,7 @@ impl HostLink<'_> {
                 ));
             }
             // A pipe, /dev/stdout, a link or a directory: only the linker knows where the map went.
-            Some(_) => session.recorder.not_cacheable("a map that is not a regular file", None),
+            Some(_) => basis.doubts.push(Uncacheable::because("a map that is not a regular file")),
             None => {}
         }
         if let (Some(path), Some(read)) = (line.last(Role::DependencyFile), &linked.read) {
@@ -219,18 +222,18 @@ impl HostLink<'_> {
             files.push(OutputFile::in_place(path, depfile::write(line.output(), &inputs)));
         }
         files.iter().try_for_each(OutputFile::write)?;
-        Ok(files)
+        Ok(basis.with(files))
     }
 
     /// The host linker may have taken an object whose device code is in no image.
     fn check_nothing_is_missing(&self, linked: &Linked, program: &[u8]) -> Result<()> {
         let session = self.session;
-        if !session.request.override_images.is_empty() {
+        if !self.request.override_images.is_empty() {
             return Ok(());
         }
         let mut unforeseen = linked.unforeseen(&self.inputs.files);
         unforeseen.retain(|file| !self.modules.iter().any(|module| module.path == file.path));
-        let unforeseen = extract::extract(session, &unforeseen, None)?;
+        let unforeseen = extract::extract(session, &unforeseen, None)?.value;
         let left_out: BTreeSet<_> = self.images.iter().flat_map(|image| &image.left_out).collect();
         let skipped = self
             .modules
@@ -262,7 +265,7 @@ impl HostLink<'_> {
 
     /// After `-r`, the object registers its own images and entries, and no later link may see them.
     fn make_private(&self) -> Result<()> {
-        let (session, output) = (self.session, self.session.request.host.output());
+        let (session, output) = (self.session, self.request.host.output());
         let bytes =
             std::fs::read(output).with_context(|| format!("cannot read {}", output.display()))?;
         let suffix = &blake3::hash(&bytes).to_hex()[..16];
@@ -271,7 +274,9 @@ impl HostLink<'_> {
         let models = [OffloadKind::OpenMp, OffloadKind::Cuda, OffloadKind::Hip];
         objcopy
             .args(models.map(|kind| format!("--localize-symbol={RECORD_PREFIX}{}", kind.name())));
-        for section in BTreeSet::from(models.map(|kind| session.profile.entries.section(kind))) {
+        let sections =
+            [Layout::Short, Layout::Unified].map(|layout| models.map(|kind| layout.section(kind)));
+        for section in BTreeSet::from_iter(sections.concat()) {
             objcopy.arg(format!("--rename-section={section}={section}_{suffix}"));
             objcopy.args(
                 ["start", "stop"].map(|end| {

@@ -1,7 +1,7 @@
 //! Copies of the inputs without their original-style device sections, which are allocatable and
 //! would otherwise end up in the program. Later containers are dropped by the linker itself.
 
-use crate::exec::in_parallel;
+use crate::exec::{Slot, in_parallel};
 use crate::format::{FileType, bitcode, container, host_object};
 use crate::input::extract;
 use crate::input::extract::Module;
@@ -21,9 +21,7 @@ pub fn strip(
     files: &[InputFile],
     modules: &[Module],
 ) -> Result<HashMap<PathBuf, PathBuf>> {
-    let has_sections = modules.iter().filter(|module| {
-        module.object.has_legacy_sections && !session.request.keep_legacy_sections
-    });
+    let has_sections = modules.iter().filter(|module| module.object.has_legacy_sections);
     let inputs = Vec::from_iter(has_sections.map(|module| module.input).collect::<BTreeSet<_>>());
     let copies = in_parallel(session.jobs.limit(), &inputs, |input| {
         let path = &files[*input].path;
@@ -51,11 +49,11 @@ fn stripped(session: &Session, path: &Path, dir: &str) -> Result<BString> {
         .field("files", &hashes)
         .field("objcopy", &session.llvm_tool("llvm-objcopy")?.identity());
     session.cached(&key.finish(), || {
-        let _slot = session.jobs.acquire(0);
+        let slot = &session.jobs.acquire(0);
         let bytes = if is_archive {
-            strip_archive(session, path, dir)?
+            strip_archive(session, slot, path, dir)?
         } else {
-            strip_object(session, std::fs::read(path)?.into(), dir)?
+            strip_object(session, slot, std::fs::read(path)?.into(), dir)?
         };
         anyhow::ensure!(
             sources.iter().all(|source| session.watch.is_unchanged(source)),
@@ -65,10 +63,10 @@ fn stripped(session: &Session, path: &Path, dir: &str) -> Result<BString> {
     })
 }
 
-fn strip_object(session: &Session, object: BString, dir: &str) -> Result<BString> {
+fn strip_object(session: &Session, slot: &Slot, object: BString, dir: &str) -> Result<BString> {
     match FileType::of(&object) {
         FileType::Bitcode if bitcode::may_name_section(&object, container::SECTION)? => {
-            Ok(session.run_llvm(&Job::StripHost(object))?.bytes)
+            Ok(session.run_llvm(slot, &Job::StripHost(object))?.bytes)
         }
         FileType::Object if host_object::parse(object.as_slice(), false)?.has_legacy_sections => {
             let name = format!("{dir}/.object");
@@ -86,7 +84,7 @@ fn strip_object(session: &Session, object: BString, dir: &str) -> Result<BString
     }
 }
 
-fn strip_archive(session: &Session, path: &Path, dir: &str) -> Result<BString> {
+fn strip_archive(session: &Session, slot: &Slot, path: &Path, dir: &str) -> Result<BString> {
     let file = std::fs::File::open(path)?;
     let members = scan::members(&file, 0..file.metadata()?.len())?;
     let base_name = |name: &BString| name.rsplit_str("/").next().unwrap_or_default().to_vec();
@@ -97,7 +95,8 @@ fn strip_archive(session: &Session, path: &Path, dir: &str) -> Result<BString> {
             Some(range) => read_range(&file, range)?,
             None => std::fs::read(scan::thin_member_path(path, &name))?.into(),
         };
-        let bytes = strip_object(session, bytes, dir).with_context(|| format!("member {name}"))?;
+        let bytes =
+            strip_object(session, slot, bytes, dir).with_context(|| format!("member {name}"))?;
         archive.append(&ar::Header::new(base_name(&name), bytes.len() as u64), bytes.as_slice())?;
     }
     let name = format!("{dir}/.archive");

@@ -1,12 +1,14 @@
 //! The `wrap` stage: for each offload model, one host object with its images and one with the code
 //! that registers them. That code is the same for every program, so it is compiled once.
 
+use crate::args::Request;
 use crate::device::Image;
 use crate::exec::joined;
 use crate::format::entries::Layout;
 use crate::format::image_object::{ImageObject, RECORD_PREFIX};
 use crate::format::target::{OffloadKind, Target};
 use crate::format::{bundle, container};
+use crate::input::group::Group;
 use crate::kinds;
 use crate::session::Session;
 use crate::toolchain::environment;
@@ -16,7 +18,7 @@ use bstr::BString;
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-/// What [`registration_code`] gave for each model.
+/// What [`Wrap::registration_code`] gave for each model.
 pub type Code = Vec<(OffloadKind, BString)>;
 
 fn of_kind(images: &[Image], kind: OffloadKind) -> Vec<(&Target, &[u8])> {
@@ -31,121 +33,150 @@ fn kinds_of(images: &[Image]) -> BTreeSet<OffloadKind> {
     images.iter().flat_map(|image| image.kinds.iter().copied()).collect()
 }
 
-/// Returns the objects for the host link.
-pub fn wrap(session: &Session, images: &[Image], code: &Code) -> Result<Vec<PathBuf>> {
-    let _span = session.recorder.span("wrap", "images");
-    let mut objects = Vec::new();
-    for (kind, code) in code.iter().filter(|(kind, _)| kinds_of(images).contains(kind)) {
-        let object = ImageObject::new(
-            &session.request.host_triple(),
-            *kind,
-            session.profile.entries.section(*kind),
-        )?;
-        let data = match kind {
-            OffloadKind::OpenMp => object
-                .with_openmp(&of_kind(images, *kind), session.request.host.is_relocatable())?,
-            _ => object.with_fat_binary(&fat_binary(session, images, *kind)?)?,
-        };
-        objects.push(session.scratch.write(&format!("{}-registration.o", kind.name()), code)?);
-        objects.push(session.scratch.write(&format!("{}-images.o", kind.name()), &data)?);
-    }
-    Ok(objects)
+pub struct Wrap<'a> {
+    session: &'a Session<'a>,
+    request: &'a Request,
+    layout: Layout,
+    /// The offload models whose registration code may be needed.
+    models: BTreeSet<OffloadKind>,
 }
 
-pub fn registration_code(session: &Session, kind: OffloadKind) -> Result<BString> {
-    let layout = session.profile.entries;
-    let mut args = vec![
-        format!("--target={}", session.request.host_triple()),
-        format!("-D{}", kind.name().to_uppercase()),
-        format!("-DIMAGES={RECORD_PREFIX}{}", kind.name()),
-        format!("-DENTRIES={}", layout.section(kind)),
-    ];
-    if layout != Layout::Short {
-        let code =
-            if kind == OffloadKind::Hip && layout == Layout::Unified { 4 } else { kind as u16 };
-        args.extend(["-DLONG_ENTRIES".into(), format!("-DKIND={code}")]);
+impl<'a> Wrap<'a> {
+    pub fn new(
+        session: &'a Session<'a>,
+        request: &'a Request,
+        groups: &[Group],
+        overrides: &[Image],
+    ) -> Self {
+        let modules = || groups.iter().flat_map(|group| &group.modules);
+        // Plain files come first in a group, and an archive's other members may never be linked.
+        let shown = modules().find_map(|module| module.object.entries.layouts.first());
+        let layout = shown.copied().unwrap_or(session.toolchain.profile.usual_entries);
+        let mut models = kinds_of(overrides);
+        models.extend(modules().map(|module| module.label().kind));
+        models.retain(|kind| *kind != OffloadKind::None && !request.fatbin_only);
+        Wrap { session, request, layout, models }
     }
-    args.extend((!session.profile.is_original).then(|| "--no-default-config".into()));
-    args.extend(["-c", "-O0", "-fPIC", "-nostdinc", "-fno-ident", "-w"].map(String::from));
 
-    let clang = session.clang()?;
-    let key = kinds::WRAP.key().field("clang", &clang.identity()).field("options", &args);
-    session.cached(
-        &key.field("environment", &environment::variables(&[environment::OF_CLANG])).finish(),
-        || {
-            let _span = session.recorder.span("wrap", kind.name());
-            let [source, object] =
-                ["c", "o"].map(|extension| format!("{}-registration.{extension}", kind.name()));
-            session.scratch.write(&source, include_bytes!("registration.c"))?;
-            session.run(
-                clang
-                    .command()
-                    .args(&args)
-                    .args([&source, "-o", &object])
-                    .current_dir(session.scratch.dir()),
-            )?;
-            session.scratch.read(&object)
-        },
-    )
-}
-
-/// All that `--emit-fatbin-only` writes. `None` if there is no device code.
-pub fn sole_fat_binary(session: &Session, images: &[Image]) -> Result<Option<BString>> {
-    match (Vec::from_iter(kinds_of(images)).as_slice(), images) {
-        ([], _) => Ok(None),
-        ([OffloadKind::OpenMp], [image]) => {
-            Ok(Some(container::write_openmp(&image.target, &image.bytes).0.into()))
+    /// Returns the objects for the host link.
+    pub fn objects(&self, images: &[Image], code: &Code) -> Result<Vec<PathBuf>> {
+        let session = self.session;
+        let _span = session.recorder.span("wrap", "images");
+        let mut objects = Vec::new();
+        for (kind, code) in code.iter().filter(|(kind, _)| kinds_of(images).contains(kind)) {
+            let object =
+                ImageObject::new(&self.request.host_triple(), *kind, self.layout.section(*kind))?;
+            let data = match kind {
+                OffloadKind::OpenMp => object
+                    .with_openmp(&of_kind(images, *kind), self.request.host.is_relocatable())?,
+                _ => object.with_fat_binary(&self.fat_binary(images, *kind)?)?,
+            };
+            objects.push(session.scratch.write(&format!("{}-registration.o", kind.name()), code)?);
+            objects.push(session.scratch.write(&format!("{}-images.o", kind.name()), &data)?);
         }
-        ([kind @ (OffloadKind::Cuda | OffloadKind::Hip)], _) => {
-            fat_binary(session, images, *kind).map(Some)
-        }
-        _ => bail!("--emit-fatbin-only takes one CUDA or HIP program, or one OpenMP image"),
+        Ok(objects)
     }
-}
 
-fn fat_binary(session: &Session, images: &[Image], kind: OffloadKind) -> Result<BString> {
-    let (request, images) = (session.request, of_kind(images, kind));
-    let is_compressed = request.compress
-        || std::env::var_os("OFFLOAD_BUNDLER_COMPRESS").is_some_and(|value| value == "1");
-    if kind == OffloadKind::Hip && !is_compressed {
-        return Ok(bundle::write(session.profile.bundle_host, &images).into());
+    pub fn registration_code(&self) -> Result<Code> {
+        self.models.iter().map(|kind| Ok((*kind, self.compile(*kind)?))).collect()
     }
-    let name = |target: &Target| format!("{}.{}.image", target.file_stem(), kind.name());
-    images
-        .iter()
-        .try_for_each(|(target, image)| session.scratch.write(&name(target), image).map(drop))?;
-    let output = format!("{}.fatbin", kind.name());
-    let mut command;
-    if kind == OffloadKind::Hip {
-        command = session.llvm_tool("clang-offload-bundler")?.command();
-        let ids: Vec<_> = images.iter().map(|(target, _)| bundle::id(target)).collect();
-        command.args([
-            "-type=o",
-            "-compress",
-            &format!("-bundle-align={}", bundle::ALIGNMENT),
-            "-input=/dev/null",
-        ]);
-        command.arg(format!("-targets={},{}", session.profile.bundle_host, ids.join(",")));
-        command.args(
-            request.compression_level.iter().map(|level| joined("-compression-level=", level)),
-        );
-        command
-            .args(images.iter().map(|(target, _)| joined("-input=", name(target))))
-            .arg(joined("-output=", &output));
-    } else {
-        command = session
-            .tool(&find_cuda_tool("fatbinary", request.cuda_path(), session.watch)?)?
-            .command();
-        command.args(["-64", "--create", &output]);
-        command.args(images.iter().map(|(target, _)| match session.profile.has_image3 {
-            true => format!(
-                "--image3=kind=elf,sm={},file={}",
-                target.arch.trim_start_matches("sm_"),
-                name(target)
-            ),
-            false => format!("--image=profile={},file={}", target.arch, name(target)),
-        }));
+
+    fn compile(&self, kind: OffloadKind) -> Result<BString> {
+        let (session, layout) = (self.session, self.layout);
+        let mut args = vec![
+            format!("--target={}", self.request.host_triple()),
+            format!("-D{}", kind.name().to_uppercase()),
+            format!("-DIMAGES={RECORD_PREFIX}{}", kind.name()),
+            format!("-DENTRIES={}", layout.section(kind)),
+        ];
+        if layout != Layout::Short {
+            let code =
+                if kind == OffloadKind::Hip && layout == Layout::Unified { 4 } else { kind as u16 };
+            args.extend(["-DLONG_ENTRIES".into(), format!("-DKIND={code}")]);
+        }
+        args.extend((!session.toolchain.profile.is_llvm_14).then(|| "--no-default-config".into()));
+        args.extend(["-c", "-O0", "-fPIC", "-nostdinc", "-fno-ident", "-w"].map(String::from));
+
+        let clang = session.clang()?;
+        let key = kinds::WRAP.key().field("clang", &clang.identity()).field("options", &args);
+        session.cached(
+            &key.field("environment", &environment::variables(&[environment::OF_CLANG])).finish(),
+            || {
+                let _span = session.recorder.span("wrap", kind.name());
+                let [source, object] =
+                    ["c", "o"].map(|extension| format!("{}-registration.{extension}", kind.name()));
+                session.scratch.write(&source, include_bytes!("registration.c"))?;
+                session.run(
+                    clang
+                        .command()
+                        .args(&args)
+                        .args([&source, "-o", &object])
+                        .current_dir(session.scratch.dir()),
+                )?;
+                session.scratch.read(&object)
+            },
+        )
     }
-    session.run(command.current_dir(session.scratch.dir()))?;
-    session.scratch.read(&output)
+
+    /// All that `--emit-fatbin-only` writes. `None` if there is no device code.
+    pub fn sole_fat_binary(&self, images: &[Image]) -> Result<Option<BString>> {
+        match (Vec::from_iter(kinds_of(images)).as_slice(), images) {
+            ([], _) => Ok(None),
+            ([OffloadKind::OpenMp], [image]) => {
+                Ok(Some(container::write_openmp(&image.target, &image.bytes).0.into()))
+            }
+            ([kind @ (OffloadKind::Cuda | OffloadKind::Hip)], _) => {
+                self.fat_binary(images, *kind).map(Some)
+            }
+            _ => bail!("--emit-fatbin-only takes one CUDA or HIP program, or one OpenMP image"),
+        }
+    }
+
+    fn fat_binary(&self, images: &[Image], kind: OffloadKind) -> Result<BString> {
+        let (session, request, images) = (self.session, self.request, of_kind(images, kind));
+        let is_compressed = request.compress
+            || std::env::var_os("OFFLOAD_BUNDLER_COMPRESS").is_some_and(|value| value == "1");
+        if kind == OffloadKind::Hip && !is_compressed {
+            return Ok(bundle::write(session.toolchain.profile.bundle_host, &images).into());
+        }
+        let name = |target: &Target| format!("{}.{}.image", target.file_stem(), kind.name());
+        images.iter().try_for_each(|(target, image)| {
+            session.scratch.write(&name(target), image).map(drop)
+        })?;
+        let output = format!("{}.fatbin", kind.name());
+        let mut command;
+        if kind == OffloadKind::Hip {
+            command = session.llvm_tool("clang-offload-bundler")?.command();
+            let ids: Vec<_> = images.iter().map(|(target, _)| bundle::id(target)).collect();
+            command.args([
+                "-type=o",
+                "-compress",
+                &format!("-bundle-align={}", bundle::ALIGNMENT),
+                "-input=/dev/null",
+            ]);
+            command.arg(format!(
+                "-targets={},{}",
+                session.toolchain.profile.bundle_host,
+                ids.join(",")
+            ));
+            command.args(
+                request.compression_level.iter().map(|level| joined("-compression-level=", level)),
+            );
+            command
+                .args(images.iter().map(|(target, _)| joined("-input=", name(target))))
+                .arg(joined("-output=", &output));
+        } else {
+            command = session
+                .tool(&find_cuda_tool("fatbinary", request.cuda_path(), session.watch)?)?
+                .command();
+            command.args(["-64", "--create", &output]);
+            // CUDA 13 has dropped the older `--image`.
+            command.args(images.iter().map(|(target, _)| {
+                let number = target.arch.trim_start_matches("sm_");
+                format!("--image3=kind=elf,sm={number},file={}", name(target))
+            }));
+        }
+        session.run(command.current_dir(session.scratch.dir()))?;
+        session.scratch.read(&output)
+    }
 }

@@ -1,7 +1,7 @@
 //! The `extract` stage: the device modules of the input files.
 
 use crate::cache::Key;
-use crate::exec::in_parallel;
+use crate::exec::{Slot, in_parallel};
 use crate::format::assembly;
 use crate::format::container::Label;
 use crate::format::symbols::{self, Symbol};
@@ -12,6 +12,7 @@ use crate::kinds;
 use crate::llvm::Job;
 use crate::session::ForStock;
 use crate::session::Session;
+use crate::stage::{Basis, Staged, Uncacheable};
 use anyhow::{Context, Result, ensure};
 use bstr::BString;
 use serde::Serialize;
@@ -63,24 +64,29 @@ impl Module {
         )
     }
 
-    pub fn bytes(&self, session: &Session) -> Result<BString> {
-        let key = kinds::SECTION.key().field("module", &self.scanned().hash).finish();
-        session.cached(&key, || {
-            let scanner = Scanner {
-                run_llvm: &|job| session.run_llvm(job),
-                device_code_for: None,
-                finished: false,
-            };
-            scanner
+    /// Within host bitcode, it takes a job to read them.
+    pub fn bytes(&self, session: &Session, slot: &Slot) -> Result<BString> {
+        let read = || {
+            let run_llvm = &|job: &Job| session.run_llvm(slot, job);
+            Scanner { run_llvm, device_code_for: None, finished: false }
                 .read_module(&self.path, &self.object, self.scanned())
                 .with_context(|| self.origin())
-        })
+        };
+        if self.scanned().offset.is_some() {
+            return read();
+        }
+        session.cached(&kinds::SECTION.key().field("module", &self.scanned().hash).finish(), read)
     }
 
     pub fn symbols(&self, session: &Session) -> Result<Vec<Symbol>> {
         let key = kinds::SYMBOLS.key().field("module", &self.scanned().hash).finish();
+        if let Some(symbols) = session.cache.get(&key) {
+            return Ok(symbols);
+        }
+        // The slot comes before the key's lock, so that no holder of a lock waits for a slot.
+        let slot = session.jobs.acquire(self.scanned().size);
         session.cached(&key, || {
-            let bytes = self.bytes(session)?;
+            let bytes = self.bytes(session, &slot)?;
             if self.scanned().is_bitcode && assembly::includes_files(&bytes) {
                 return Err(ForStock("device assembly that includes a file".into()).into());
             }
@@ -94,20 +100,23 @@ impl Module {
     }
 }
 
-/// A scan that is stored only once every input has proved sound.
-type Unsaved = (Key, Scan, Duration);
+/// What one input file led to.
+#[derive(Default)]
+struct Found {
+    objects: Vec<(PathBuf, Arc<ScannedObject>)>,
+    /// Scans that are stored only once every input has proved sound.
+    unsaved: Vec<(Key, Scan, Duration)>,
+    doubts: Vec<Uncacheable>,
+}
 
 /// With `device_code_for`, the files are that target's own objects and libraries.
 pub fn extract(
     session: &Session,
     files: &[InputFile],
     device_code_for: Option<&Target>,
-) -> Result<Vec<Module>> {
+) -> Result<Staged<Vec<Module>>> {
     let _span = session.recorder.span("extract", "inputs");
-    let run_llvm = |job: &Job| {
-        let _slot = session.jobs.acquire(job.memory());
-        session.run_llvm(job)
-    };
+    let run_llvm = |job: &Job| session.run_llvm(&session.jobs.acquire(job.memory()), job);
     let scanner = Scanner { run_llvm: &run_llvm, device_code_for, finished: false };
     // Libraries are often listed twice. A second mention adds nothing, unless it forces them in.
     let mut seen = std::collections::HashSet::new();
@@ -121,8 +130,9 @@ pub fn extract(
     let files: Vec<_> = files.iter().enumerate().filter(is_new).collect();
 
     let scans = in_parallel(session.jobs.limit(), &files, |(input, file)| {
-        let (mut objects, mut unsaved) = (Vec::new(), Vec::new());
-        scan_file(session, &scanner, &file.path, 0, &mut objects, &mut unsaved)?;
+        let mut found = Found::default();
+        scan_file(session, &scanner, &file.path, 0, &mut found)?;
+        let objects = std::mem::take(&mut found.objects);
         let modules =
             objects.into_iter().flat_map(|(path, object): (PathBuf, Arc<ScannedObject>)| {
                 (0..object.modules.len()).map(move |index| Module {
@@ -133,14 +143,18 @@ pub fn extract(
                     input: *input,
                 })
             });
-        Ok((modules.collect::<Vec<_>>(), unsaved))
+        Ok((modules.collect::<Vec<_>>(), found))
     })?;
-    let (modules, unsaved): (Vec<_>, Vec<_>) = scans.into_iter().unzip();
-    for (key, scan, cost) in unsaved.into_iter().flatten() {
-        session.cache.count_miss(key.kind, cost);
-        session.cache.put(&key, &scan, cost);
+    let (mut modules, mut basis) = (Vec::new(), Basis::default());
+    for (of_file, found) in scans {
+        modules.extend(of_file);
+        basis.doubts.extend(found.doubts);
+        for (key, scan, cost) in found.unsaved {
+            session.cache.count_miss(key.kind, cost);
+            session.cache.put(&key, &scan, cost);
+        }
     }
-    Ok(modules.into_iter().flatten().collect())
+    Ok(basis.with(modules))
 }
 
 fn scan_file(
@@ -148,8 +162,7 @@ fn scan_file(
     scanner: &Scanner,
     path: &Path,
     depth: usize,
-    objects: &mut Vec<(PathBuf, Arc<ScannedObject>)>,
-    unsaved: &mut Vec<Unsaved>,
+    found: &mut Found,
 ) -> Result<()> {
     let name = || path.display().to_string();
     ensure!(
@@ -169,18 +182,20 @@ fn scan_file(
             let began = Instant::now();
             let scan = scanner.scan(path)?;
             if session.watch.is_unchanged(path) {
-                unsaved.push((key, scan.clone(), began.elapsed()));
+                found.unsaved.push((key, scan.clone(), began.elapsed()));
             }
             scan
         }
     };
     if scan.includes_files {
-        session.recorder.not_cacheable("host assembly that includes a file", Some(name()));
+        found.doubts.push(Uncacheable::about("host assembly that includes a file", name()));
     }
-    objects.extend(scan.objects.into_iter().map(|object| (path.to_owned(), Arc::new(object))));
+    found
+        .objects
+        .extend(scan.objects.into_iter().map(|object| (path.to_owned(), Arc::new(object))));
     for member in &scan.thin_members {
         let member = scan::thin_member_path(path, member);
-        scan_file(session, scanner, &member, depth + 1, objects, unsaved).with_context(name)?;
+        scan_file(session, scanner, &member, depth + 1, found).with_context(name)?;
     }
     Ok(())
 }

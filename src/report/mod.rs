@@ -3,6 +3,7 @@
 use crate::cache::{Cache, Key, Stats, digest};
 use crate::format::names;
 use crate::kinds;
+use crate::stage::Uncacheable;
 use crate::{lock, ui};
 use blake3::Hash;
 use bstr::BString;
@@ -22,8 +23,9 @@ pub struct Report {
     /// When it ended, in RFC 3339 form.
     pub time: String,
     pub total_ms: u64,
-    /// `hit`, `linked`, `failed` or `stock`.
-    pub outcome: String,
+    pub outcome: Outcome,
+    /// What a failed link printed.
+    pub error: Option<String>,
     #[serde(flatten)]
     pub stats: Stats,
     pub images: Vec<ImageReport>,
@@ -35,6 +37,18 @@ pub struct Report {
     pub notes: Vec<String>,
     /// Names the cache entry that lists those inputs.
     pub facts: Option<String>,
+}
+
+#[derive(Debug, Default, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Outcome {
+    /// The whole result came from the cache.
+    Hit,
+    Linked,
+    /// It was handed to the real tool.
+    Stock,
+    #[default]
+    Failed,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -70,7 +84,6 @@ struct State {
     activity: String,
     jobs: (usize, usize),
     trouble: Option<String>,
-    not_cacheable: BTreeSet<String>,
 }
 
 /// Times a piece of work, until it is dropped.
@@ -124,15 +137,21 @@ impl<'a> Recorder<'a> {
         detail.inspect(|detail| self.note(format!("{reason}: {detail}")));
     }
 
-    /// Rules out caching the link as a whole.
-    pub fn not_cacheable(&self, reason: &str, detail: Option<String>) {
-        if lock(&self.state).not_cacheable.insert(reason.to_owned()) {
-            self.bypass(&format!("not cached: {reason}"), detail);
+    /// Counts, once each, the reasons why this link was not stored.
+    pub fn not_cached(&self, doubts: &[Uncacheable]) {
+        let mut seen = BTreeSet::new();
+        for doubt in doubts.iter().filter(|doubt| seen.insert(&doubt.reason)) {
+            self.bypass(&format!("not cached: {}", doubt.reason), doubt.detail.clone());
         }
     }
 
-    pub fn is_cacheable(&self) -> bool {
-        lock(&self.state).not_cacheable.is_empty()
+    pub fn failed_with(&self, error: &anyhow::Error) {
+        lock(&self.state).report.error = Some(format!("{error:#}"));
+    }
+
+    /// The time since the link began.
+    pub fn elapsed(&self) -> Duration {
+        self.began.elapsed()
     }
 
     pub fn note(&self, text: String) {
@@ -205,14 +224,14 @@ impl<'a> Recorder<'a> {
     }
 
     /// Returns the report, and the trouble to warn of.
-    pub fn finish(self, name: &Path, outcome: &str) -> (Report, Option<String>) {
+    pub fn finish(self, name: &Path, outcome: Outcome) -> (Report, Option<String>) {
         let State { mut report, facts, trouble, .. } = std::mem::take(&mut *lock(&self.state));
-        if outcome != "hit" {
+        if outcome != Outcome::Hit {
             let previous =
                 self.cache.report(Some(name.as_os_str().as_encoded_bytes())).ok().flatten();
             let previous =
                 previous.and_then(|json| serde_json::from_str::<Report>(&json).ok()?.facts);
-            if outcome == "linked" {
+            if outcome == Outcome::Linked {
                 let old = previous.and_then(|id| self.cache.peek::<Facts>(&facts_key(&id)));
                 report.changes = old.map(|old| changes(&old, &facts));
                 let id = report.facts.get_or_insert_with(|| digest(&facts).to_string());
@@ -228,7 +247,7 @@ impl<'a> Recorder<'a> {
             .flat_map(|images| images.values_mut())
             .for_each(|kernels| kernels.sort());
         report.output = name.display().to_string();
-        report.outcome = outcome.to_owned();
+        report.outcome = outcome;
         report.time = humantime::format_rfc3339_seconds(SystemTime::now()).to_string();
         report.total_ms = self.began.elapsed().as_millis() as u64;
         report.stats = self.cache.session_stats();

@@ -114,7 +114,7 @@ pub fn run(
             }
             let output = session.cached(&task.key, || {
                 let _span = session.recorder.span(task.key.kind.stage, target);
-                work.perform(&session.workers, &session.scratch, session.request.verbose)
+                work.perform(&session.workers, &session.scratch, session.tracing.verbose)
                     .inspect(|_| on_compiled(task))
             });
             session.recorder.job_done();

@@ -10,6 +10,18 @@ use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+/// The clang that started this process, or else `chosen`, or else the one that `request` suggests.
+pub fn find_clang(request: &mut Request, chosen: Option<PathBuf>) -> Result<PathBuf> {
+    if let Some((clang, args)) = parent_driver() {
+        request.add_driver_args(&args);
+        return Ok(clang);
+    }
+    match chosen {
+        Some(clang) => resolve(clang.as_os_str()).context("OFFLINK_CLANG"),
+        None => guess(request),
+    }
+}
+
 /// The driver that started this process, and its arguments.
 pub fn parent_driver() -> Option<(PathBuf, Vec<OsString>)> {
     let process = PathBuf::from(format!("/proc/{}", std::os::unix::process::parent_id()));
@@ -71,7 +83,7 @@ pub fn chosen_or_newest(chosen: Option<&Path>) -> Result<PathBuf> {
 
 /// For `offlink link` run by hand: the toolchain whose libraries or linker the command line names,
 /// or else the version that compiled the objects.
-pub fn guess(request: &Request) -> Result<PathBuf> {
+fn guess(request: &Request) -> Result<PathBuf> {
     let beside_libraries =
         request.host.all(Role::SearchDir).rev().map(|dir| dir.path().join("../bin/clang"));
     let beside_linker = request.linker.iter().map(|linker| linker.with_file_name("clang"));

@@ -22,6 +22,7 @@ pub const WRAPPER: &str = "clang-linker-wrapper";
 pub struct Toolchain {
     pub clang: PathBuf,
     pub major: u32,
+    pub profile: Profile,
     /// `None` if clang is linked statically.
     pub lib_llvm: Option<PathBuf>,
 }
@@ -52,6 +53,7 @@ impl Toolchain {
         Ok(Toolchain {
             clang: clang.to_owned(),
             major,
+            profile: Profile::of(major),
             lib_llvm: library.and_then(|name| needs.locate(name, watch)),
         })
     }

@@ -2,6 +2,7 @@
 
 use super::libraries::{Needs, dirs_in};
 use crate::cache::{Watch, digest};
+use crate::stage::Uncacheable;
 use anyhow::{Context, Result};
 use blake3::Hash;
 use bstr::ByteSlice;
@@ -89,6 +90,11 @@ impl Tool {
     /// The same wherever the tool is installed.
     pub fn identity(&self) -> Hash {
         digest(&self.files.iter().map(|(_, hash)| hash).collect::<Vec<_>>())
+    }
+
+    /// Why no result of this tool may be stored, if none may.
+    pub fn doubt(&self) -> Option<Uncacheable> {
+        None
     }
 
     pub fn is_unchanged(&self, watch: &Watch) -> bool {

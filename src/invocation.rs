@@ -1,0 +1,65 @@
+//! What surrounds every link, whichever tool offlink stands in for: the cache is opened, the link
+//! is recorded, and what offlink does not handle is handed to the real tool.
+
+use crate::cache::Cache;
+use crate::output::OutputFile;
+use crate::report::{self, Outcome, Recorder};
+use crate::session::ForStock;
+use crate::settings::Settings;
+use crate::ui;
+use anyhow::{Context, Result};
+use std::ffi::OsString;
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+
+pub struct Invocation<'a> {
+    pub settings: &'a Settings,
+    /// The file that the user asked for, under whose name the link is recorded.
+    pub output: &'a Path,
+    pub time_trace: Option<&'a Path>,
+}
+
+impl Invocation<'_> {
+    /// Runs `link`, and then `run_stock` if it declines.
+    pub fn run(
+        &self,
+        link: impl FnOnce(&Cache, &Recorder) -> Result<Outcome>,
+        run_stock: impl FnOnce() -> Result<()>,
+    ) -> Result<()> {
+        let began = std::time::Instant::now();
+        let cache = Cache::open(&self.settings.cache);
+        let recorder = Recorder::new(&cache, began);
+        let result = link(&cache, &recorder);
+
+        let for_stock = result.as_ref().err().and_then(|error| error.downcast_ref::<ForStock>());
+        let outcome = match (&result, for_stock) {
+            (Ok(outcome), _) => *outcome,
+            (Err(error), Some(ForStock(reason))) => {
+                let cause = (error.chain().count() > 1).then(|| error.root_cause().to_string());
+                recorder.bypass(&format!("stock: {reason}"), cause);
+                Outcome::Stock
+            }
+            (Err(error), None) => {
+                recorder.failed_with(error);
+                Outcome::Failed
+            }
+        };
+        let traced = self.time_trace.map(|path| OutputFile::new(path, recorder.trace()).write());
+        cache.settle_remote();
+        let name = report::report_name(self.output);
+        let (report, trouble) = recorder.finish(&name, outcome);
+        report.warn_of_differences();
+        let saved = (name.as_os_str().as_encoded_bytes(), &*serde_json::to_string(&report)?);
+        cache.finish(Some(saved)).or(trouble).inspect(|warning| ui::warning(warning));
+        match for_stock {
+            Some(reason) => run_stock().with_context(|| reason.to_string()),
+            None => result.and(traced.transpose()).map(drop),
+        }
+    }
+}
+
+/// Replaces this process with `tool`. Returns only if that cannot be run.
+pub fn become_tool(tool: &Path, args: &[OsString]) -> Result<()> {
+    Err(std::process::Command::new(tool).args(args).exec())
+        .with_context(|| format!("cannot run {}", tool.display()))
+}
