@@ -24,7 +24,10 @@ pub fn repeats(variable: &str, default: usize) -> usize {
     std::env::var(variable).map_or(default, |count| count.parse().unwrap())
 }
 
-/// A compiler and its flags, named as `<target><LLVM version>[-lto]`.
+/// A compiler and its flags, named as `<target><LLVM version>[-lto][-static]`.
+///
+/// The targets are OpenMP's `cpu`, `amd` and `nv`; `cuda` and `hip`; and `hipld`, HIP's default
+/// driver, which runs lld itself. `-static` is an LLVM 22 that has no libLLVM.
 #[derive(Clone)]
 pub struct Config {
     pub name: String,
@@ -36,7 +39,8 @@ pub struct Config {
 
 impl Config {
     pub fn named(name: &str) -> Config {
-        let (tools, base) = (toolchains(), name.trim_end_matches("-lto"));
+        let (tools, dynamic) = (toolchains(), name.trim_end_matches("-static"));
+        let base = dynamic.trim_end_matches("-lto");
         let (target, version) = base.split_at(base.len() - 2);
         let runtime_dir = match version {
             "22" => "/usr/lib/llvm-22/lib".to_owned(),
@@ -46,6 +50,7 @@ impl Config {
         let openmp = format!("-fopenmp -L{runtime_dir} -I{runtime_dir}/clang/{headers}/include");
         let cuda = format!("--cuda-path={tools}/cuda -Wno-unknown-cuda-version");
         let rdc = "-fgpu-rdc --offload-new-driver -nogpuinc";
+        let hip = "--offload-arch=gfx90a -nogpulib --hip-link -no-hip-rt";
         let mut flags = match (target, version) {
             ("cpu", "14") => {
                 format!("{openmp} -fopenmp-new-driver -fopenmp-targets=x86_64-pc-linux-gnu")
@@ -58,26 +63,28 @@ impl Config {
             ("amd", _) => format!(
                 "{openmp} --offload-arch=gfx90a --rocm-device-lib-path={tools}/conda/lib/amdgcn/bitcode"
             ),
+            ("nv", "22") => format!("{openmp} --offload-arch=sm_80 {cuda}"),
             ("nv", _) => format!(
                 "{openmp} --offload-arch=sm_80 {cuda} --libomptarget-nvptx-bc-path={runtime_dir}"
             ),
             ("cuda", _) => format!("{rdc} --offload-arch=sm_80 {cuda}"),
-            ("hip", _) => format!("{rdc} --offload-arch=gfx90a -nogpulib --hip-link -no-hip-rt"),
+            ("hip", _) => format!("{rdc} {hip}"),
+            ("hipld", _) => format!("-fgpu-rdc -nogpuinc {hip}"),
             _ => panic!("unknown configuration {name}"),
         };
         flags += " -O2 -fuse-ld=lld -Qunused-arguments";
-        flags += if base == name { "" } else { " -foffload-lto" };
+        flags += if base == dynamic { "" } else { " -foffload-lto" };
         let compile_flags = match target {
-            "cuda" | "hip" => format!("-include {SUPPORT}/prelude.h -x {target}"),
+            "cuda" => format!("-include {SUPPORT}/prelude.h -x cuda"),
+            "hip" | "hipld" => format!("-include {SUPPORT}/prelude.h -x hip"),
             _ => "-x c++".to_owned(),
         };
-        Config {
-            name: name.into(),
-            driver: format!("clang++-{version}"),
-            flags,
-            compile_flags,
-            runtime_dir,
-        }
+        let driver = match (target, version) {
+            (_, "22") if dynamic != name => format!("{tools}/llvm22-static/bin/clang++"),
+            ("amd" | "nv", "22") => format!("{tools}/llvm22/bin/clang++"),
+            _ => format!("clang++-{version}"),
+        };
+        Config { name: name.into(), driver, flags, compile_flags, runtime_dir }
     }
 
     pub fn is_openmp(&self) -> bool {
