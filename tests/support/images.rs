@@ -1,4 +1,4 @@
-//! Compares GPU images, which cannot be run here, by what their kernels declare.
+//! Compares GPU images, without running them, by what their kernels declare.
 
 use super::Project;
 use object::{Object, ObjectSection, ObjectSymbol};

@@ -7,9 +7,12 @@ use serde_json::Value;
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
+use std::sync::OnceLock;
 
 pub const OFFLINK: &str = env!("CARGO_BIN_EXE_offlink");
 pub const SUPPORT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/support");
+
+static RECORDER: OnceLock<Vec<u8>> = OnceLock::new();
 
 pub fn toolchains() -> String {
     let cache =
@@ -34,6 +37,8 @@ pub struct Config {
     pub driver: String,
     pub flags: String,
     pub compile_flags: String,
+    /// What follows the inputs of a link.
+    pub libraries: String,
     pub runtime_dir: String,
 }
 
@@ -84,7 +89,8 @@ impl Config {
             ("amd" | "nv", "22") => format!("{tools}/llvm22/bin/clang++"),
             _ => format!("clang++-{version}"),
         };
-        Config { name: name.into(), driver, flags, compile_flags, runtime_dir }
+        let libraries = if flags.contains("-fopenmp") { "" } else { "-L.. -lrecorder" }.into();
+        Config { name: name.into(), driver, flags, compile_flags, libraries, runtime_dir }
     }
 
     pub fn is_openmp(&self) -> bool {
@@ -101,6 +107,7 @@ pub struct Project {
     pub config: Config,
     pub dir: PathBuf,
     pub root: tempfile::TempDir,
+    cache: PathBuf,
 }
 
 /// Hits and misses.
@@ -167,14 +174,21 @@ impl Project {
         for dir in [&dir, &root.path().join("tmp")] {
             std::fs::create_dir(dir).unwrap();
         }
-        let project = Project { config: Config::named(config), dir, root };
+        let cache = root.path().join("cache");
+        let project = Project { config: Config::named(config), dir, root, cache };
         if !project.config.is_openmp() {
-            project
-                .command("cc")
-                .words(&format!("-shared -fPIC {SUPPORT}/recorder.c -o ../librecorder.so"))
-                .passes();
+            project.write("../librecorder.so", RECORDER.get_or_init(|| project.build_recorder()));
         }
         project
+    }
+
+    fn build_recorder(&self) -> Vec<u8> {
+        self.run(&format!("cc -shared -fPIC {SUPPORT}/recorder.c -o ../librecorder.so"));
+        self.read("../librecorder.so")
+    }
+
+    pub fn with_cache(self, cache: &Path) -> Project {
+        Project { cache: cache.into(), ..self }
     }
 
     /// Two files with a kernel each, compiled, that print 42.
@@ -190,7 +204,7 @@ impl Project {
     }
 
     pub fn cache(&self) -> PathBuf {
-        self.root.path().join("cache")
+        self.cache.clone()
     }
 
     /// Saves by rename, as editors do, which gives the file a new inode.
@@ -253,8 +267,8 @@ impl Project {
 
     /// The driver's command line for a link.
     pub fn line(&self, args: &str) -> String {
-        let runtime = if self.config.is_openmp() { "" } else { "-L.. -lrecorder" };
-        format!("{} {} {args} {runtime}", self.config.driver, self.config.flags)
+        let Config { driver, flags, libraries, .. } = &self.config;
+        format!("{driver} {flags} {args} {libraries}")
     }
 
     pub fn link(&self, args: &str) -> Command {

@@ -1,6 +1,7 @@
 /* Stands in for the CUDA and HIP runtimes, and prints each call that a program makes to them. */
 #include <stdint.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 static void *handles[16];
@@ -30,6 +31,7 @@ static int id(const void *address) {
     printf(#P " variable %d %d %s %d %d %zu %d %d\n", id(h), id(v), a, strcmp(a, b), e, size, c, g); \
   }                                                                                                \
   void P##RegisterManagedVar(void **h, void *p, void *v, char *name, size_t size, int align) {     \
+    *(void **)p = v;                                                                               \
     printf(#P " managed %d %d %d %s %zu %d\n", id(h), id(p), *(int *)v, name, size, align);        \
   }                                                                                                \
   void P##RegisterSurface(void **h, void *v, char *a, char *b, int type, int e) {                  \
@@ -44,3 +46,20 @@ static int id(const void *address) {
 
 RUNTIME(__cuda, cudaLaunchKernel)
 RUNTIME(__hip, hipLaunchKernel)
+
+/* Enough for a program to reach its end. No kernel runs, so its results mean nothing. */
+#define MEMORY(P)                                                                                  \
+  int P##Malloc(void **p, size_t size) { return !(*p = calloc(1, size)); }                         \
+  int P##Memcpy(void *to, const void *from, size_t size) { return !memcpy(to, from, size); }       \
+  int P##MemcpyToSymbol(const void *v) { return !printf(#P " write %d\n", id(v)); }                \
+  int P##MemcpyFromSymbol(void *to, const void *v, size_t size) {                                  \
+    memset(to, 0, size);                                                                           \
+    return !printf(#P " read %d\n", id(v));                                                        \
+  }                                                                                                \
+  int P##GetSymbolAddress(void **p, void *v) { return !printf(#P " address %d\n", id(*p = v)); }   \
+  int P##DeviceSynchronize(void) { return 0; }                                                     \
+  int P##GetLastError(void) { return 0; }                                                          \
+  const char *P##GetErrorName(void) { return "of the recorder"; }
+
+MEMORY(cuda)
+MEMORY(hip)

@@ -1,5 +1,5 @@
 // One member has a device function, and one a kernel that only the host refers to.
-//! configs: openmp cpu19 cpu22 nv19
+//! also on cpu19 cpu22 nv19: device code that is not bitcode
 //! run: ar rcs libparts.a twice.o part.o
 //! link: main.o -L. -lparts
 //! prints: 43

@@ -1,5 +1,5 @@
 // Were the static renamed, the call would go to the C library's function of that name.
-//! configs: cpu22-lto
+//! only on cpu*: x86 assembly
 //! not split: assembly that names a static
 //! prints: 42
 extern "C" int printf(const char *, ...);

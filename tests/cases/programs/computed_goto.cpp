@@ -1,4 +1,3 @@
-//! configs: cpu22-lto
 //! prints: 4
 #include <stdio.h>
 int main() {

@@ -1,4 +1,3 @@
-//! configs: openmp
 //! prints: 1
 // Expected: prints "1". The table is constant but not unnamed_addr: a copy per unit has two addresses and prints "0".
 #include <cstdio>

@@ -1,4 +1,3 @@
-//! configs: hip
 //! image has: scale
 // Expected: one scale in the image, read at run time. Its IR says "constant", but the host overwrites it; a private copy folds to zero or misses the update.
 __attribute__((constant)) int scale[4];

@@ -1,5 +1,4 @@
 // Their names sort the other way round.
-//! configs: cpu22-lto nv19-lto
 //! prints: 42
 #include <stdio.h>
 #pragma omp begin declare target

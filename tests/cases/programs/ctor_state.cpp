@@ -1,4 +1,3 @@
-//! configs: openmp
 //! prints: 5 5
 //! unsplit differs on amd19: offlink writes .init_array itself, so it comes after the other data
 // Expected: prints "5 5". The constructor runs once; the image has exactly one amdgcn.device.init or nvptx$device$init kernel.

@@ -1,5 +1,4 @@
 // With -g, an edit redoes the units that draw on its file, and no others.
-//! configs: openmp
 //! flags: -g
 //! prints: 14
 //! edit: b.cpp: x + 4 => x + 5

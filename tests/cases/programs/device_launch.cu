@@ -1,4 +1,3 @@
-//! configs: cuda22-lto
 //! image has: child
 // Expected: one definition of child in the image. parent takes the kernel's address, so child is neither copied, internalised nor renamed.
 typedef int cudaError_t;

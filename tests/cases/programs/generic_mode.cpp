@@ -1,4 +1,4 @@
-//! configs: openmp nv19
+//! also on nv19: the state machine is then made while compiling
 //! prints: 9 2
 // Expected: prints "9 2". At -O2 the second kernel gets a custom state machine at link time, which calls runtime functions that no input refers to.
 #include <cstdio>

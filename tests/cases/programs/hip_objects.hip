@@ -1,5 +1,5 @@
 // Managed memory, textures and surfaces, in a compressed bundle for two architectures.
-//! configs: hip22
+//! not on cuda*: clang has no __managed__ for CUDA
 //! flags: --offload-compress --offload-arch=gfx1100
 //! image has: shared_with_host
 template <class T, int dimensions, int normalised> struct __attribute__((device_builtin_texture_type)) texture { int words[22]; };

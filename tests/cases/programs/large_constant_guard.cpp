@@ -1,5 +1,4 @@
 // Only the value of a constant too large to copy shows that the undefined function is never called.
-//! configs: cpu22-lto amd19
 //! not split: its units failed to compile or link
 //! prints: 2
 //! file: config.h

@@ -1,5 +1,4 @@
 // A whole-program link gives equal literals one address, and programs use them as tags.
-//! configs: cpu19-lto cpu22-lto amd19
 //! prints: 1 4
 //! file: tag.h
 #pragma omp begin declare target

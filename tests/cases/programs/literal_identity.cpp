@@ -1,5 +1,4 @@
 // A literal may be merged with its equals, but a copy for each unit would have several addresses.
-//! configs: openmp
 //! prints: 4 1
 //! unsplit differs on nv19-lto: the numbers that tell private symbols of one name apart
 #include <stdio.h>

@@ -1,5 +1,4 @@
 // A new inode and new line numbers rename every kernel, yet nothing is optimised again.
-//! configs: openmp
 //! prints: 4950 before
 //! edit: moved_lines.cpp: %d before => %d after
 //! then prints: 4950 after

@@ -1,4 +1,3 @@
-//! configs: openmp
 //! prints: 6
 // Expected: prints "6". No kernel names twice(): only a host-visible global holds its address, so it is a root and belongs with the indirect caller.
 #include <cstdio>

@@ -1,5 +1,4 @@
 // The runtime's fork takes the function as data, not as something to call back.
-//! configs: cpu19-lto cpu22-lto
 //! prints: 1
 #include <stdio.h>
 #pragma omp begin declare target

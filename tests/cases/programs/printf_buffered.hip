@@ -1,4 +1,4 @@
-//! configs: hip
+//! not on cuda*: only HIP has buffered printf
 //! flags: -mprintf-kind=buffered
 // Expected: with -mprintf-kind=buffered, the image's single metadata note lists both format strings under amdhsa.printf.
 extern "C" __attribute__((device)) int printf(const char *, ...);

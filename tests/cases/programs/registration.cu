@@ -1,5 +1,4 @@
 // Kernels and variables of every kind, in two files with static kernels of one name.
-//! configs: cuda hip
 //! image has: counter
 //! edit: b.cu: x * 3 => x * 5
 //! then misses: lto=1

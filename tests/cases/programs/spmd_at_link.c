@@ -1,4 +1,3 @@
-//! configs: openmp
 //! compile: spmd_at_link.c -o main.o
 //! compile: spmd_at_link.c -DLIB -o lib.o
 //! prints: 9 28

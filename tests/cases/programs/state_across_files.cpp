@@ -1,6 +1,5 @@
 // Each file is a unit. They share a static, a hidden global and an inline function's table, and
 // two of them have unrelated statics of one name.
-//! configs: openmp
 //! prints: 3 11 1 5 9
 //! edit: c.cpp: own = 9 => own = 8
 //! then prints: 3 11 1 5 8

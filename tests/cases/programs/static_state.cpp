@@ -1,4 +1,3 @@
-//! configs: openmp
 //! prints: 7 3
 // Expected: prints "7 3". Both variables are internal; a private copy per unit loses the writer's stores and prints "0 1".
 #include <cstdio>

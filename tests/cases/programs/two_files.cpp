@@ -1,5 +1,5 @@
 // The plainest program, in every configuration, and a one-kernel edit.
-//! configs: openmp cpu19 cpu22 nv19
+//! also on cpu19 cpu22 nv19: device code that is not bitcode
 //! prints: 42
 //! edit: part.cpp: x *= 2 => x *= 3
 //! then prints: 63

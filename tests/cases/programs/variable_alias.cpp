@@ -1,5 +1,4 @@
 // The planner does not follow a variable's second name, so the program stays whole.
-//! configs: cpu22-lto
 //! not split: an alias of something other than a function
 //! prints: 7
 #include <stdio.h>

@@ -1,4 +1,3 @@
-//! configs: openmp
 //! prints: 42
 // Expected: prints "42". One kernel stores the vtable pointer, another calls through it; the caller must own the callee's registers, stack and LDS.
 #include <cstdio>

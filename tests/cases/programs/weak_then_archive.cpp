@@ -1,5 +1,5 @@
 // The host takes the member for setup(), and with it the strong definition.
-//! configs: cpu19-lto cpu22-lto cpu19
+//! also on cpu19: device code that is not bitcode
 //! run: ar rcs libstrong.a strong.o
 //! link: main.o weak.o libstrong.a
 //! prints: 2 2

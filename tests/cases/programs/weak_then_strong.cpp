@@ -1,5 +1,4 @@
 // The strong definition wins, though the weak one comes first.
-//! configs: openmp
 //! prints: 2 20
 //! file: a.cpp
 #include <stdio.h>
