@@ -8,6 +8,11 @@ use crate::support::{Project, Run, images};
 /// Wrong programs are reported first, since they matter more than lost reuse.
 pub fn run(case: &Case, project: Project) {
     let build = Build::new(case, project);
+    // First, so that a case that stock cannot pass is not taken for a fault of offlink's.
+    if !case.has("stock is wrong") {
+        build.link_with_stock("stock");
+        check_output(&build, "stock", "prints");
+    }
     let cold_messages = build.link("app").passes().stderr;
     let mut bypasses = vec![build.bypasses()];
     // Kernels of one small file would otherwise share a unit, and prove nothing.
@@ -17,7 +22,6 @@ pub fn run(case: &Case, project: Project) {
     check_expectations(&build, "app", "prints");
     check_expectations(&build, "finest", "prints");
     if !case.has("stock is wrong") {
-        build.link_with_stock("stock");
         compare_with_stock(&build);
         // Without libLLVM it is the same whole image, made by the same tools.
         if !case.config.ends_with("-static") {
@@ -44,11 +48,15 @@ fn is_split(case: &Case) -> bool {
     has_lto && not_split(case).is_none()
 }
 
-fn check_expectations(Build { case, project, .. }: &Build, program: &str, prints: &str) {
+fn check_output(Build { case, project, .. }: &Build, program: &str, prints: &str) {
     if project.config.is_cpu() {
-        return assert_eq!(Some(&*project.output_of(program)), case.one(prints), "{program}");
+        assert_eq!(Some(&*project.output_of(program)), case.one(prints), "{program}");
     }
-    if !case.has("image has") && !case.has("image holds") {
+}
+
+fn check_expectations(build @ Build { case, project, .. }: &Build, program: &str, prints: &str) {
+    check_output(build, program, prints);
+    if project.config.is_cpu() || !(case.has("image has") || case.has("image holds")) {
         return;
     }
     let image = &project.images(program)[0];
@@ -63,8 +71,8 @@ fn check_expectations(Build { case, project, .. }: &Build, program: &str, prints
 }
 
 /// CUDA and HIP programs print their calls to the runtime; see `support/recorder.c`.
-fn compare_output_with_stock(project: &Project, programs: &[&str]) {
-    if project.config.is_cpu() || !project.config.is_openmp() {
+fn compare_calls_with_stock(project: &Project, programs: &[&str]) {
+    if !project.config.is_openmp() {
         let expected = project.output_of("stock");
         for program in programs {
             assert_eq!(project.output_of(program), expected, "{program} against stock");
@@ -73,7 +81,7 @@ fn compare_output_with_stock(project: &Project, programs: &[&str]) {
 }
 
 fn compare_with_stock(Build { project, .. }: &Build) {
-    compare_output_with_stock(project, &["app", "finest"]);
+    compare_calls_with_stock(project, &["app", "finest"]);
     if !project.config.is_cpu() {
         project.assert_kernels_match("app", "stock");
         project.assert_no_kernel_needs_more("app", "stock");
@@ -84,7 +92,8 @@ fn compare_with_stock(Build { project, .. }: &Build) {
 
 fn compare_unsplit_with_stock(build @ Build { case, project, .. }: &Build) {
     build.link_split("whole", "off");
-    compare_output_with_stock(project, &["whole"]);
+    check_output(build, "whole", "prints");
+    compare_calls_with_stock(project, &["whole"]);
     if !project.config.is_cpu() {
         let bytes = |program| Vec::from_iter(project.images(program).into_iter().map(|i| i.bytes));
         let differs = bytes("whole") != bytes("stock");

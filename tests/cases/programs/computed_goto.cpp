@@ -1,3 +1,4 @@
+//! only on cpu*: GPU back ends have no indirect branch
 //! prints: 4
 #include <stdio.h>
 int main() {

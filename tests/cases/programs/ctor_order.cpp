@@ -1,5 +1,6 @@
 // Their names sort the other way round.
 //! prints: 42
+//! unsplit differs on amd19: offlink writes .init_array itself, so it comes after the other data
 #include <stdio.h>
 #pragma omp begin declare target
 volatile int seed = 21;

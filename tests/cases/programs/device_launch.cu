@@ -1,3 +1,4 @@
+//! not on *19*: clang 19 does not let a kernel take a kernel's address
 //! image has: child
 // Expected: one definition of child in the image. parent takes the kernel's address, so child is neither copied, internalised nor renamed.
 typedef int cudaError_t;

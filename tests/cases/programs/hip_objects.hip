@@ -1,6 +1,8 @@
 // Managed memory, textures and surfaces, in a compressed bundle for two architectures.
 //! not on cuda*: clang has no __managed__ for CUDA
-//! flags: --offload-compress --offload-arch=gfx1100
+//! flags: --offload-arch=gfx1100
+// Stock 19 passes this one on to the host linker.
+//! flags on hip22* hipld*: --offload-compress
 //! image has: shared_with_host
 template <class T, int dimensions, int normalised> struct __attribute__((device_builtin_texture_type)) texture { int words[22]; };
 template <class T, int dimensions> struct __attribute__((device_builtin_surface_type)) surface { long word; };

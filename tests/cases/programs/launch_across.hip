@@ -1,4 +1,5 @@
 // As shared_state.hip, but main.hip launches the kernels of other files by name.
+//! not on cuda22: nvlink refuses the kernels, which clang declares as plain functions
 //! prints: 133 266 1128 11 201 3 77 1
 //! file: a.hip
 __device__ int counter = 5;

@@ -1,4 +1,5 @@
 // A managed variable, written by the host and by kernels of two files.
+//! not on hip19: stock 19 registers it wrongly, and the host crashes on its first access
 //! not on cuda*: clang has no __managed__ for CUDA
 //! prints: 8 48
 //! file: a.hip

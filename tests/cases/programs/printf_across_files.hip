@@ -1,4 +1,5 @@
-// The runtime finds the format strings of both units in the merged metadata note.
+// The runtime finds the format strings of both files in the merged metadata note.
+//! stock cannot run on hip22* hipld22: the runtime reads only the first of its metadata notes
 //! not on cuda*: only HIP has buffered printf
 //! prints: one 1 two 2
 //! flags: -mprintf-kind=buffered

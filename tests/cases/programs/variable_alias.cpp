@@ -1,4 +1,6 @@
 // The planner does not follow a variable's second name, so the program stays whole.
+//! not on nv*: PTX has no aliases of variables
+//! not on amd19: stock fails on the alias
 //! not split: an alias of something other than a function
 //! prints: 7
 #include <stdio.h>
