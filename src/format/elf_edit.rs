@@ -30,6 +30,78 @@ pub fn replace_contents(object: &mut Vec<u8>, index: usize, contents: &[u8]) -> 
     })
 }
 
+/// A section's new contents, and where the parts of the old ones went.
+#[derive(Default)]
+pub struct Rewritten {
+    pub bytes: Vec<u8>,
+    /// Pairs of an old and a new offset, in order.
+    moves: Vec<(u64, u64)>,
+}
+
+impl Rewritten {
+    /// Appends what stood at `old_offset`.
+    pub fn push_from(&mut self, old_offset: usize, bytes: &[u8]) {
+        self.moves.push((old_offset as u64, self.bytes.len() as u64));
+        self.bytes.extend_from_slice(bytes);
+    }
+
+    fn moved(&self, offset: u64) -> u64 {
+        let before = &self.moves[..self.moves.partition_point(|(old, _)| *old <= offset)];
+        before.last().map_or(offset, |(old, new)| new + (offset - old))
+    }
+}
+
+/// Replaces a section of debug information, and moves the symbols and relocations that point into it.
+pub fn rewrite_section(object: &mut Vec<u8>, index: usize, new: &Rewritten) -> Result<()> {
+    let headers = headers(object)?;
+    let records = |header: &Header, size: usize| {
+        let start = header.sh_offset(LE);
+        let count = header.data(LE, &**object).map_or(0, <[u8]>::len) / size;
+        (start..).step_by(size).take(count)
+    };
+    // Offsets within the file, and the bytes to put there.
+    let mut changes = Vec::<(u64, Vec<u8>)>::new();
+    let symtab = headers.iter().find(|header| header.sh_type(LE) == elf::SHT_SYMTAB);
+    // Those that stand for the section's start, to which a relocation adds the offset.
+    let mut bases = Vec::new();
+    for (number, at) in
+        records(symtab.context("no symbols")?, size_of::<elf::Sym64<LE>>()).enumerate()
+    {
+        match (usize::from(object.u16(at + 6)?) == index, object.u64(at + 8)?) {
+            (false, _) => {}
+            (true, 0) => bases.push(number as u32),
+            (true, value) => changes.push((at + 8, new.moved(value).to_le_bytes().into())),
+        }
+    }
+    for header in &headers {
+        let has_addends = header.sh_type(LE) == elf::SHT_RELA;
+        if !has_addends && header.sh_type(LE) != elf::SHT_REL {
+            continue;
+        }
+        let target = header.sh_info(LE) as usize;
+        for at in records(header, if has_addends { 24 } else { 16 }) {
+            let offset = object.u64(at)?;
+            if target == index {
+                changes.push((at, new.moved(offset).to_le_bytes().into()));
+            }
+            if bases.contains(&object.u32(at + 12)?) {
+                let in_place = || {
+                    anyhow::Ok(
+                        headers.get(target).context("no such section")?.sh_offset(LE) + offset,
+                    )
+                };
+                let addend = if has_addends { at + 16 } else { in_place()? };
+                let moved = u32::try_from(new.moved(object.u32(addend)?.into()))?;
+                changes.push((addend, moved.to_le_bytes().into()));
+            }
+        }
+    }
+    for (at, bytes) in changes {
+        object[at as usize..][..bytes.len()].copy_from_slice(&bytes);
+    }
+    replace_contents(object, index, &new.bytes)
+}
+
 /// Gives each symbol and section the name that `rename` returns for it, if any.
 pub fn rename(object: &mut Vec<u8>, rename: impl Fn(&[u8]) -> Option<Vec<u8>>) -> Result<()> {
     let before = headers(object)?;
