@@ -37,11 +37,6 @@ pub static IMAGE: Kind = result("device_link");
 pub static WHOLE_IMAGE: Kind = shared("device_link", "whole");
 pub static CPU_IMAGE: Traced =
     Traced { footprint: &helper("device_link", "footprint"), result: &IMAGE };
-/// How clang would run the system's linker for a CPU image.
-pub static CPU_COMMAND: Traced = Traced {
-    footprint: &helper("host_link", "command footprint"),
-    result: &helper("host_link", "command"),
-};
 pub static WRAP: Kind = result("wrap");
 pub static HOST_LINK: Traced =
     Traced { footprint: &helper("host_link", "footprint"), result: &result("host_link") };

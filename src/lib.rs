@@ -20,6 +20,7 @@ pub mod ir;
 pub mod kinds;
 pub mod link;
 pub mod llvm;
+pub mod obstacle;
 pub mod output;
 pub mod plan;
 pub mod report;

@@ -4,19 +4,17 @@
 use crate::format::symbols::{Symbol, Visibility};
 use bstr::BString;
 use serde::{Deserialize, Serialize};
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 /// What becomes of a definition in link-time optimisation.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Fate {
     /// Another module's definition prevails.
     Dropped,
-    /// Nothing outside this compilation needs it.
+    /// Nothing outside the bitcode needs it.
     Private { unnamed_addr: bool },
     /// It stays a global symbol.
     Kept { visibility: Visibility, unnamed_addr: bool },
-    /// A variable that another unit defines. If its value `is_known`, loads of it may fold.
-    Imported { visibility: Visibility, is_known: bool },
 }
 
 pub struct Candidate<'a> {
@@ -24,9 +22,20 @@ pub struct Candidate<'a> {
     /// What its host object registers.
     pub registered: Vec<&'a BString>,
     pub is_bitcode: bool,
-    pub is_lazy: bool,
-    /// Code of an offload model, which the host may use, rather than a plain device library.
-    pub is_offload_code: bool,
+    pub need: Need,
+}
+
+/// When a candidate is linked.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Need {
+    Always,
+    /// A member of a plain device library: if it defines a symbol that is still undefined.
+    IfReferenced,
+    /// A member with offload code, which the host link may take: also if it has something that the
+    /// host could use, or that replaces a weak definition.
+    IfOfUse,
+    /// The same where stock takes every member: unless it repeats a strong definition.
+    UnlessRepeated,
 }
 
 impl Candidate<'_> {
@@ -34,137 +43,176 @@ impl Candidate<'_> {
         self.symbols.iter().filter(|symbol| symbol.defined && !symbol.local)
     }
 
-    pub fn needs(&self) -> impl Iterator<Item = &BString> {
-        self.symbols
-            .iter()
-            .filter(|symbol| !symbol.defined && !symbol.weak && !symbol.local)
-            .map(|symbol| &symbol.name)
+    fn needs(&self) -> impl Iterator<Item = &BString> {
+        let undefined = self.symbols.iter().filter(|symbol| !symbol.defined && !symbol.local);
+        undefined.filter(|symbol| !symbol.weak).map(|symbol| &symbol.name)
+    }
+}
+
+/// The symbols of the candidates that have been taken so far.
+#[derive(Default)]
+struct Taken<'a> {
+    needed: HashSet<&'a BString>,
+    /// Whether each symbol's definition is strong.
+    defined: HashMap<&'a BString, bool>,
+}
+
+impl Taken<'_> {
+    fn wants(&self, candidate: &Candidate) -> bool {
+        let new =
+            || candidate.definitions().filter(|symbol| !self.defined.contains_key(&symbol.name));
+        let meets = |is_strong: bool| {
+            let mut strong = candidate.definitions().filter(|symbol| symbol.is_strong_definition());
+            strong.any(|symbol| self.defined.get(&symbol.name) == Some(&is_strong))
+        };
+        let is_of_use = || {
+            new().any(Symbol::is_visible)
+                || meets(false)
+                || candidate.registered.iter().any(|name| !self.defined.contains_key(name))
+        };
+        match candidate.need {
+            Need::Always => true,
+            _ if new().any(|symbol| self.needed.contains(&symbol.name)) => true,
+            Need::IfReferenced => false,
+            Need::IfOfUse => is_of_use() && !meets(true),
+            Need::UnlessRepeated => !meets(true),
+        }
     }
 }
 
 /// The candidates to link, in order. `roots` are wanted whatever refers to them.
 ///
-/// The order of libraries does not matter. A member that only repeats definitions which the image
-/// has, as when an archive is listed twice or an object overrides it, is left out as on the host.
-pub fn select(candidates: &[Candidate], roots: &[BString], take_all: bool) -> Vec<usize> {
-    let mut needed: HashSet<_> = roots.iter().collect();
-    // Whether each symbol's definition is strong.
-    let mut defined = HashMap::<&BString, bool>::new();
-    let (mut waiting, mut taken): (Vec<_>, _) = ((0..candidates.len()).collect(), Vec::new());
-    loop {
-        let is_taken = |number: &usize| {
-            let candidate = &candidates[*number];
-            let mut new =
-                candidate.definitions().filter(|symbol| !defined.contains_key(&symbol.name));
-            let clashes = || {
-                candidate
-                    .definitions()
-                    .any(|s| s.is_strong_definition() && defined.get(&s.name) == Some(&true))
-            };
-            let mut is_of_use =
-                take_all || candidate.registered.iter().any(|name| !defined.contains_key(name));
-            !candidate.is_lazy
-                || new.any(|symbol| {
-                    is_of_use |= symbol.is_visible();
-                    needed.contains(&symbol.name)
-                })
-                || candidate.is_offload_code && is_of_use && !clashes()
-        };
-        let Some(next) = waiting.iter().position(is_taken) else { return taken };
-        let candidate = &candidates[waiting[next]];
-        taken.push(waiting.remove(next));
-        needed.extend(candidate.needs());
-        for symbol in candidate.definitions() {
-            *defined.entry(&symbol.name).or_default() |= symbol.is_strong_definition();
-        }
+/// The order of libraries does not matter. A member that repeats a strong definition which the
+/// image has, as when an archive is listed twice or an object overrides it, is left out as on the host.
+pub fn select(candidates: &[Candidate], roots: &[BString]) -> Vec<usize> {
+    let mut definers = HashMap::<_, Vec<_>>::new();
+    for (number, candidate) in candidates.iter().enumerate().filter(|(_, c)| c.need != Need::Always)
+    {
+        candidate.definitions().for_each(|s| definers.entry(&s.name).or_default().push(number));
     }
+    let mut taken = Taken { needed: roots.iter().collect(), ..Taken::default() };
+    let (mut order, mut is_taken) = (Vec::new(), vec![false; candidates.len()]);
+    // A candidate is looked at again whenever one of its symbols comes to be needed or defined.
+    let mut to_look_at: BTreeSet<_> = (0..candidates.len()).collect();
+    while let Some(number) = to_look_at.pop_first() {
+        let candidate = &candidates[number];
+        if is_taken[number] || !taken.wants(candidate) {
+            continue;
+        }
+        is_taken[number] = true;
+        order.push(number);
+        let mut changed: Vec<_> =
+            candidate.needs().filter(|name| taken.needed.insert(name)).collect();
+        for symbol in candidate.definitions() {
+            changed.extend((!taken.defined.contains_key(&symbol.name)).then_some(&symbol.name));
+            *taken.defined.entry(&symbol.name).or_default() |= symbol.is_strong_definition();
+        }
+        to_look_at.extend(changed.into_iter().filter_map(|name| definers.get(name)).flatten());
+    }
+    order
 }
 
 /// The prevailing bitcode definition of each symbol, and what becomes of it.
 #[derive(Debug, Default)]
 pub struct Resolution {
     definitions: HashMap<BString, (usize, Fate)>,
+    /// The definitions that must survive for the sake of code that the optimiser cannot see.
+    pinned: HashSet<BString>,
     /// Symbols with two strong definitions, and the modules that hold them.
     pub duplicates: Vec<(BString, usize, usize)>,
     /// Common symbols whose sizes differ. They have no fate: LLVM merges them into the largest.
     pub uneven_commons: HashSet<BString>,
 }
 
+/// All that the bitcode modules say of one symbol.
+#[derive(Default)]
+struct Mentions<'a> {
+    prevailing: Option<(usize, &'a Symbol)>,
+    has_address: bool,
+    is_pinned: bool,
+    /// Whether some definition is more than an inline function or the like.
+    must_be_exported: bool,
+}
+
 impl Resolution {
     /// Modules are numbered by their place among the bitcode ones of `modules`.
     pub fn new(modules: &[&Candidate], roots: &[BString]) -> Resolution {
-        let bitcode: Vec<_> = modules.iter().filter(|module| module.is_bitcode).collect();
-        let native =
-            modules.iter().filter(|module| !module.is_bitcode).flat_map(|module| module.symbols);
-        let mut pinned: HashSet<_> = native.map(|symbol| &symbol.name).chain(roots).collect();
-        let registered: HashSet<_> =
-            modules.iter().flat_map(|module| module.registered.iter().copied()).collect();
-
         let mut resolution = Resolution::default();
-        let mut has_address = HashSet::new();
-        let mut prevailing = HashMap::<&BString, (usize, &Symbol)>::new();
-        for (module, symbol) in bitcode
-            .iter()
-            .enumerate()
-            .flat_map(|(n, module)| module.symbols.iter().map(move |s| (n, s)))
-        {
-            pinned.extend(symbol.pinned.then_some(&symbol.name));
-            has_address.extend((!symbol.unnamed_addr).then_some(&symbol.name));
-            let rank = |symbol: &Symbol| (symbol.is_strong_definition(), symbol.common.is_some());
-            match prevailing.get(&symbol.name) {
-                _ if !symbol.defined => {}
-                Some((first, old))
-                    if old.is_strong_definition() && symbol.is_strong_definition() =>
-                {
-                    resolution.duplicates.push((symbol.name.clone(), *first, module));
-                }
-                Some((_, old)) if old.common.zip(symbol.common).is_some_and(|(a, b)| a != b) => {
-                    resolution.uneven_commons.insert(symbol.name.clone());
-                }
-                Some((_, old)) if rank(old) >= rank(symbol) => {}
-                _ => drop(prevailing.insert(&symbol.name, (module, symbol))),
+        let mut all = HashMap::<&BString, Mentions>::new();
+        for (module, candidate) in modules.iter().filter(|module| module.is_bitcode).enumerate() {
+            for symbol in candidate.symbols {
+                resolution.mention(all.entry(&symbol.name).or_default(), module, symbol);
             }
         }
-        resolution.uneven_commons.retain(|name| prevailing[name].1.common.is_some());
-        for (name, (module, symbol)) in prevailing {
-            let unnamed_addr = !has_address.contains(name);
+        let native = modules.iter().filter(|module| !module.is_bitcode).flat_map(|m| m.symbols);
+        let outside: HashSet<_> = native.map(|symbol| &symbol.name).chain(roots).collect();
+        let registered: HashSet<_> =
+            modules.iter().flat_map(|module| module.registered.iter().copied()).collect();
+        resolution
+            .uneven_commons
+            .retain(|name| all[name].prevailing.is_some_and(|(_, s)| s.common.is_some()));
+
+        for (name, mentions) in all {
+            let Some((module, symbol)) = mentions.prevailing else { continue };
+            let is_pinned =
+                mentions.is_pinned || outside.contains(name) || registered.contains(name);
+            let unnamed_addr = !mentions.has_address;
             let fate = match symbol.visibility {
                 // The runtime looks these up by name. Stock drops hidden ones, and their launch fails.
                 Visibility::Hidden if registered.contains(name) => {
                     Fate::Kept { visibility: Visibility::Protected, unnamed_addr }
                 }
                 visibility
-                    if symbol.is_visible()
-                        || pinned.contains(name)
-                        || registered.contains(name) =>
+                    if is_pinned
+                        || visibility != Visibility::Hidden && mentions.must_be_exported =>
                 {
                     Fate::Kept { visibility, unnamed_addr }
                 }
                 _ => Fate::Private { unnamed_addr },
             };
+            resolution.pinned.extend(is_pinned.then(|| name.clone()));
             resolution.definitions.insert(name.clone(), (module, fate));
         }
         resolution
     }
 
-    /// What becomes of `module`'s definition of `name`; `None` if no module really defines it.
-    pub fn fate(&self, module: usize, name: &BString) -> Option<Fate> {
-        self.definitions
-            .get(name)
-            .map(|(owner, fate)| if *owner == module { *fate } else { Fate::Dropped })
+    fn mention<'a>(&mut self, mentions: &mut Mentions<'a>, module: usize, symbol: &'a Symbol) {
+        mentions.is_pinned |= symbol.pinned;
+        mentions.has_address |= !symbol.unnamed_addr;
+        if !symbol.defined {
+            return;
+        }
+        mentions.must_be_exported |= !symbol.omittable;
+        let rank = |symbol: &Symbol| (symbol.is_strong_definition(), symbol.common.is_some());
+        match mentions.prevailing {
+            Some((first, old)) if old.is_strong_definition() && symbol.is_strong_definition() => {
+                self.duplicates.push((symbol.name.clone(), first, module));
+            }
+            Some((_, old)) if old.common.zip(symbol.common).is_some_and(|(a, b)| a != b) => {
+                self.uneven_commons.insert(symbol.name.clone());
+            }
+            Some((_, old)) if rank(old) >= rank(symbol) => {}
+            _ => mentions.prevailing = Some((module, symbol)),
+        }
+    }
+
+    /// The module whose definition of `name` prevails, and what becomes of that definition.
+    pub fn prevailing(&self, name: &BString) -> Option<(usize, Fate)> {
+        self.definitions.get(name).copied()
     }
 
     /// The fates of a whole module's definitions, in its own order.
     pub fn fates(&self, module: usize, symbols: &[Symbol]) -> Vec<(BString, Fate)> {
-        let defined = symbols
-            .iter()
-            .filter(|symbol| symbol.defined && !self.uneven_commons.contains(&symbol.name));
-        defined
-            .filter_map(|symbol| Some((symbol.name.clone(), self.fate(module, &symbol.name)?)))
-            .collect()
+        let fate = |symbol: &Symbol| {
+            let (owner, fate) = self.prevailing(&symbol.name)?;
+            Some((symbol.name.clone(), if owner == module { fate } else { Fate::Dropped }))
+        };
+        let has_fate =
+            |symbol: &&Symbol| symbol.defined && !self.uneven_commons.contains(&symbol.name);
+        symbols.iter().filter(has_fate).filter_map(fate).collect()
     }
 
-    pub fn defines(&self, name: &BString) -> bool {
-        self.definitions.contains_key(name)
+    pub fn is_pinned(&self, name: &BString) -> bool {
+        self.pinned.contains(name)
     }
 }

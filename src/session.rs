@@ -1,5 +1,7 @@
 //! What the stages of one link draw on. Results pass between them as values, never through here.
 
+mod same_build;
+
 use crate::args::response;
 use crate::cache::{Cache, Computed, Key, Watch};
 use crate::exec::{self, Jobs, Printed, Scratch, Slot, ToolFailed};
@@ -8,7 +10,7 @@ use crate::llvm::{Job, Output, Pools};
 use crate::report::Recorder;
 use crate::settings::Settings;
 use crate::stage::Uncacheable;
-use crate::toolchain::{Tool, Toolchain};
+use crate::toolchain::{LibLlvm, Tool, Toolchain};
 use crate::{lock, ui};
 use anyhow::{Context, Result, anyhow};
 use serde::{Serialize, de::DeserializeOwned};
@@ -16,7 +18,7 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
 /// Past this, arguments go into a response file.
 const MAX_COMMAND_LINE: usize = 64 << 10;
@@ -52,6 +54,7 @@ pub struct Session<'a> {
     pub jobs: Jobs,
     pub scratch: Scratch,
     pub workers: Pools,
+    has_lib_llvm: OnceLock<bool>,
     tools: Mutex<BTreeMap<PathBuf, Arc<Tool>>>,
 }
 
@@ -79,6 +82,7 @@ impl<'a> Session<'a> {
             jobs: Jobs::new(settings.jobs, jobserver),
             scratch,
             workers: Pools::default(),
+            has_lib_llvm: OnceLock::new(),
             tools: Mutex::default(),
         })
     }
@@ -109,9 +113,18 @@ impl<'a> Session<'a> {
         self.tool(&self.toolchain.clang)
     }
 
+    pub fn has_lib_llvm(&self) -> bool {
+        *self.has_lib_llvm.get_or_init(|| match &self.toolchain.lib_llvm {
+            None => false,
+            Some(LibLlvm::Needed(_)) => true,
+            Some(LibLlvm::Beside(path)) => same_build::is_clangs_own(self, path).unwrap_or(false),
+        })
+    }
+
     pub fn lib_llvm(&self) -> Result<Arc<Tool>> {
-        let missing = || anyhow!(ForStock("a toolchain without a shared libLLVM".into()));
-        self.tool(self.toolchain.lib_llvm.as_ref().ok_or_else(missing)?)
+        let library = self.toolchain.lib_llvm.as_ref().filter(|_| self.has_lib_llvm());
+        let missing = || anyhow!(ForStock("host bitcode, with no shared libLLVM".into()));
+        self.tool(library.ok_or_else(missing)?.path())
     }
 
     /// Runs a job that no LLVM option bears on.
@@ -179,7 +192,9 @@ impl<'a> Session<'a> {
         if args.iter().map(|arg| arg.len() + 1).sum::<usize>() <= MAX_COMMAND_LINE {
             return self.run(tool.command().args(args));
         }
-        let file = self.scratch.write(&format!("{name}.rsp"), &response::join(args))?;
-        self.run(tool.command().arg(exec::joined("@", file)))
+        // lld reads this option before any response file.
+        let (flavour, rest) = args.split_at(if args[0] == "-flavor" { 2 } else { 0 });
+        let file = self.scratch.write(&format!("{name}.rsp"), &response::join(rest))?;
+        self.run(tool.command().args(flavour).arg(exec::joined("@", file)))
     }
 }

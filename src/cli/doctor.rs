@@ -89,6 +89,7 @@ fn check_toolchain(checks: &mut Checks, toolchain: &Toolchain, watch: &Watch) {
     );
     match &toolchain.lib_llvm {
         Some(library) => {
+            let library = library.path();
             let setup = Setup { library: library.into(), options: Vec::new() };
             let loaded = Pools::default().run(&setup, &Job::Disassemble("".into()));
             checks.required("libLLVM", loaded.map(|_| library.display().to_string()));

@@ -31,6 +31,7 @@ pub fn run(output: Option<&Path>, json: bool, settings: &Settings) -> Result<()>
         Outcome::Hit => "came whole from the cache in",
         Outcome::Linked => "was linked in",
         Outcome::Stock => "was handed to stock after",
+        Outcome::Absent => "was linked without offlink, which noticed that in",
         Outcome::Failed => "failed to link after",
     };
     let mut text = format!(

@@ -91,7 +91,7 @@ impl Inspector<'_> {
             let library = toolchain.lib_llvm.context(
                 "reading bitcode takes a clang with a shared libLLVM; set OFFLINK_CLANG",
             )?;
-            let _ = self.setup.set(Setup { library: library.into(), options: Vec::new() });
+            let _ = self.setup.set(Setup { library: library.path().into(), options: Vec::new() });
         }
         self.workers.run(self.setup.wait(), job)
     }

@@ -8,7 +8,7 @@ use bstr::{BString, ByteSlice};
 /// Stock's tools add options of their own to LLVM's. The C API would ignore those in silence, and
 /// those for LLVM's own LTO driver, which offlink does not use.
 pub fn unknown_option(session: &Session, options: &[BString]) -> Result<Option<BString>> {
-    if options.is_empty() || session.toolchain.lib_llvm.is_none() {
+    if options.is_empty() || !session.has_lib_llvm() {
         return Ok(None);
     }
     let library = session.lib_llvm()?;

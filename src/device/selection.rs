@@ -1,76 +1,155 @@
 //! The modules that go into one image, and the checks that speak of them by the user's file names.
 
+use super::Image;
+use super::image_link::ImageLink;
+use crate::exec::ToolFailed;
 use crate::format::names;
-use crate::format::symbols::{self, Symbol};
-use crate::format::target::OffloadKind;
+use crate::format::symbols::{Symbol, Visibility};
+use crate::format::target::{Family, OffloadKind};
 use crate::input::extract::Module;
-use crate::resolve::{self, Candidate, Resolution};
+use crate::resolve::{self, Candidate, Fate, Need, Resolution};
 use crate::ui;
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 use bstr::{BString, ByteSlice};
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
-pub struct Selection<'a> {
-    pub modules: Vec<(&'a Module, &'a [Symbol])>,
-    pub resolution: Resolution,
-    /// What the members that were not taken register, and the image will not have.
-    pub left_out: Vec<BString>,
+/// A module that the image takes.
+#[derive(Clone, Copy)]
+pub struct Taken<'a> {
+    /// Its place among the link's modules.
+    pub number: usize,
+    pub module: &'a Module,
+    pub symbols: &'a [Symbol],
 }
 
-fn defined_names<'a>(modules: &[(&Module, &'a [Symbol])]) -> HashSet<&'a BString> {
-    let symbols = modules.iter().flat_map(|(_, symbols)| symbols.iter());
+pub struct Selection<'a> {
+    link: &'a ImageLink<'a>,
+    /// Those of all the link's modules, taken or not.
+    symbols: &'a [Vec<Symbol>],
+    pub modules: Vec<Taken<'a>>,
+    pub resolution: Resolution,
+}
+
+fn defined_names<'a>(symbols: impl Iterator<Item = &'a Symbol>) -> HashSet<&'a BString> {
     symbols.filter(|symbol| symbol.defined && !symbol.local).map(|symbol| &symbol.name).collect()
 }
 
+/// The lines in which a linker says that a symbol is undefined.
+pub fn complaints(error: &anyhow::Error) -> impl Iterator<Item = &[u8]> {
+    let lines =
+        error.downcast_ref::<ToolFailed>().into_iter().flat_map(|failed| failed.output.lines());
+    const SPELLINGS: [&str; 5] = [
+        "error: undefined",
+        "undefined reference",
+        "Undefined reference",
+        "Unresolved extern",
+        "against undefined",
+    ];
+    lines.filter(|line| SPELLINGS.iter().any(|spelling| line.contains_str(spelling)))
+}
+
 impl<'a> Selection<'a> {
-    pub fn new(all: Vec<(&'a Module, &'a Vec<Symbol>)>, roots: &[BString], take_all: bool) -> Self {
-        let candidate = |(module, symbols): &(&'a Module, &'a Vec<Symbol>)| Candidate {
-            symbols,
+    /// The archive members in `unwanted` are taken only for a symbol that is needed.
+    pub fn new(
+        link: &'a ImageLink<'a>,
+        symbols: &'a [Vec<Symbol>],
+        roots: &[BString],
+        unwanted: &BTreeSet<usize>,
+    ) -> Self {
+        let candidate = |(number, module): (usize, &'a Module)| Candidate {
+            symbols: &symbols[number],
             registered: module.registered().collect(),
             is_bitcode: module.scanned().is_bitcode,
-            is_lazy: module.is_lazy,
-            is_offload_code: module.label().kind != OffloadKind::None,
+            need: match module.label().kind {
+                _ if !module.is_lazy => Need::Always,
+                OffloadKind::None => Need::IfReferenced,
+                _ if unwanted.contains(&number) => Need::IfReferenced,
+                _ if link.session.toolchain.profile.takes_all_members => Need::UnlessRepeated,
+                _ => Need::IfOfUse,
+            },
         };
-        let candidates: Vec<_> = all.iter().map(candidate).collect();
-        let taken = resolve::select(&candidates, roots, take_all);
-        let modules: Vec<_> =
-            taken.iter().map(|number| (all[*number].0, all[*number].1.as_slice())).collect();
-        // A cubin has no hidden symbols: the driver can launch any kernel by name, registered or
-        // not. Template kernels are what is weak and yet not omittable.
-        let of_cuda = modules.iter().filter(|(module, _)| module.label().kind == OffloadKind::Cuda);
-        let kernels = of_cuda
-            .flat_map(|(_, symbols)| symbols.iter())
-            .filter(|s| s.defined && s.weak && !s.omittable);
+        let candidates: Vec<_> = link.modules.iter().enumerate().map(candidate).collect();
+        let order = resolve::select(&candidates, roots);
+        let taken = |&number: &usize| Taken {
+            number,
+            module: &link.modules[number],
+            symbols: &symbols[number],
+        };
+        let modules: Vec<_> = order.iter().map(taken).collect();
+        // The CUDA driver can launch any kernel by name, registered or not, hidden or not. The symbol
+        // table does not say which are kernels, but a template's are weak and may not be omitted.
+        let of_cuda = modules.iter().filter(|taken| taken.module.label().kind == OffloadKind::Cuda);
+        let kernels =
+            of_cuda.flat_map(|taken| taken.symbols).filter(|s| s.defined && s.weak && !s.omittable);
         let roots: Vec<_> =
             roots.iter().chain(kernels.map(|symbol| &symbol.name)).cloned().collect();
-        let resolution = Resolution::new(
-            &taken.iter().map(|number| &candidates[*number]).collect::<Vec<_>>(),
-            &roots,
-        );
-        let (defined, taken) = (defined_names(&modules), BTreeSet::from_iter(taken));
-        let skipped = all.iter().enumerate().filter(|(number, _)| !taken.contains(number));
+        let chosen: Vec<_> = order.iter().map(|number| &candidates[*number]).collect();
+        Selection { link, symbols, modules, resolution: Resolution::new(&chosen, &roots) }
+    }
+
+    /// In the order in which the resolution numbers them.
+    pub fn bitcode(&self) -> impl Iterator<Item = Taken<'a>> {
+        self.modules.iter().copied().filter(|taken| taken.module.scanned().is_bitcode)
+    }
+
+    pub fn native(&self) -> impl Iterator<Item = Taken<'a>> {
+        self.modules.iter().copied().filter(|taken| !taken.module.scanned().is_bitcode)
+    }
+
+    fn kinds(&self) -> Vec<OffloadKind> {
+        let kinds = self.modules.iter().map(|taken| taken.module.label().kind);
+        BTreeSet::from_iter(kinds.filter(|kind| *kind != OffloadKind::None)).into_iter().collect()
+    }
+
+    /// Whether the wrapper found that no offload code is needed after all.
+    pub fn is_empty(&self) -> bool {
+        self.link.extracted > 0 && self.kinds().is_empty()
+    }
+
+    /// Whether a linker's own LTO would drop a symbol that the image must keep.
+    pub fn keeps_hidden_symbols(&self) -> bool {
+        let mut hidden = self.bitcode().flat_map(|taken| taken.symbols).filter(|symbol| {
+            symbol.defined && !symbol.pinned && symbol.visibility == Visibility::Hidden
+        });
+        hidden.any(|symbol| {
+            matches!(self.resolution.prevailing(&symbol.name), Some((_, Fate::Kept { .. })))
+        })
+    }
+
+    /// The image, as yet without its bytes.
+    pub fn image(&self) -> Image {
+        let defined = defined_names(self.modules.iter().flat_map(|taken| taken.symbols));
+        let taken: HashSet<_> = self.modules.iter().map(|taken| taken.number).collect();
+        let skipped =
+            self.link.modules.iter().enumerate().filter(|(number, _)| !taken.contains(number));
         let left_out = skipped
-            .flat_map(|(_, (module, _))| module.registered())
+            .flat_map(|(_, module)| module.registered())
             .filter(|name| !defined.contains(name));
-        Selection { left_out: left_out.cloned().collect(), modules, resolution }
+        Image {
+            left_out: left_out.cloned().collect(),
+            ..Image::new(self.link.target.clone(), self.kinds(), BString::default())
+        }
     }
 
-    pub fn bitcode(&self) -> impl Iterator<Item = (&'a Module, &'a [Symbol])> {
-        self.modules.iter().copied().filter(|(module, _)| module.scanned().is_bitcode)
-    }
-
-    pub fn kinds(&self) -> Vec<OffloadKind> {
-        let kinds = self
-            .modules
-            .iter()
-            .map(|(module, _)| module.label().kind)
-            .filter(|kind| *kind != OffloadKind::None);
-        BTreeSet::from_iter(kinds).into_iter().collect()
+    pub fn check(&self) -> Result<()> {
+        self.check_layouts()?;
+        // Where stock takes the first of two definitions in silence, its users may rely on that.
+        let link = self.link;
+        let is_strict = !link.command.lto.is_the_wrappers && link.family != Family::Nvptx;
+        match self.resolution.duplicates.first() {
+            Some((name, a, b)) if is_strict && link.route.obstacle.is_none() => {
+                let origin =
+                    |number| self.bitcode().nth(number).map(|taken| link.origin(taken.module));
+                let [a, b] = [*a, *b].map(|number| origin(number).unwrap_or_default());
+                bail!("device symbol {} is defined in both {a} and {b}", names::demangle(name))
+            }
+            _ => Ok(()),
+        }
     }
 
     /// A program that mixes layouts would link, and then find the kernels of only some objects.
-    pub fn check_versions(&self) -> Result<()> {
-        let mut layouts = self.modules.iter().flat_map(|(module, _)| {
+    fn check_layouts(&self) -> Result<()> {
+        let mut layouts = self.modules.iter().flat_map(|Taken { module, .. }| {
             module.object.entries.layouts.iter().map(move |layout| (module, layout))
         });
         let Some((first, usual)) = layouts.next() else { return Ok(()) };
@@ -86,75 +165,54 @@ impl<'a> Selection<'a> {
         )
     }
 
-    pub fn check_duplicates(&self) -> Result<()> {
-        let origin = |number: usize| {
-            self.bitcode().nth(number).map(|(module, _)| module.origin()).unwrap_or_default()
-        };
-        match self.resolution.duplicates.first() {
-            Some((name, a, b)) => bail!(
-                "device symbol {} is defined in both {} and {}",
-                names::demangle(name),
-                origin(*a),
-                origin(*b)
-            ),
-            None => Ok(()),
-        }
-    }
-
-    /// A kernel that is missing would otherwise show only when it is launched.
-    pub fn check_registered(&self, image: &[u8]) -> Result<()> {
-        let present: HashSet<_> = symbols::loadable_names(image)
-            .context("the linker wrote a damaged image")?
-            .into_iter()
-            .collect();
-        for (module, symbols) in &self.modules {
-            // An object made by `ld -r` also registers the kernels of parts built for other targets.
-            let is_its_own = |name: &&BString| {
-                !module.object.is_merged || symbols.iter().any(|s| s.defined && s.name == **name)
-            };
-            if let Some(name) = module
-                .registered()
-                .filter(|name| !present.contains(name.as_slice()))
-                .find(is_its_own)
-            {
-                bail!(
-                    "{} registers {name} ({}), which is not in the device image",
-                    module.origin(),
-                    names::for_people(name)
-                );
-            }
-        }
-        Ok(())
-    }
-
-    /// The symbols that `error` speaks of and that no module defines, with the files that need them.
+    /// The symbols that a linker found undefined and that no module defines, with those that need them.
     pub fn undefined_in(
         &self,
         error: &anyhow::Error,
-    ) -> impl Iterator<Item = (&'a BString, Vec<String>)> {
-        let message = format!("{error:#}");
-        let complaints = message.lines().filter(|line| {
-            line.to_lowercase().contains("undefined") || line.contains("Unresolved")
-        });
-        let words: HashSet<_> = complaints
-            .flat_map(|line| line.split([' ', '`', '\'', '"']))
-            .map(str::as_bytes)
-            .collect();
-        let defined = defined_names(&self.modules);
+    ) -> impl Iterator<Item = (&'a BString, Vec<Taken<'a>>)> {
+        let words: HashSet<_> =
+            complaints(error).flat_map(|line| line.fields_with(|c| " `'\"".contains(c))).collect();
         let mut users = BTreeMap::<_, Vec<_>>::new();
-        for (module, symbols) in &self.modules {
-            let missing =
-                symbols.iter().filter(|symbol| !symbol.defined && !defined.contains(&symbol.name));
-            for symbol in missing.filter(|symbol| words.contains(symbol.name.as_bytes())) {
-                users.entry(&symbol.name).or_default().push(module.origin());
+        if !words.is_empty() {
+            // Code generation may call what only an archive member that was left out defines.
+            let defined = defined_names(self.symbols.iter().flatten());
+            for taken in &self.modules {
+                let missing =
+                    taken.symbols.iter().filter(|s| !s.defined && !defined.contains(&s.name));
+                for symbol in missing.filter(|symbol| words.contains(symbol.name.as_bytes())) {
+                    users.entry(&symbol.name).or_default().push(*taken);
+                }
             }
         }
         users.into_iter()
     }
 
+    /// The archive members whose undefined symbols caused `error`.
+    pub fn optional_members_behind(&self, error: &anyhow::Error) -> BTreeSet<usize> {
+        let mut culprits: BTreeSet<_> = self
+            .undefined_in(error)
+            .flat_map(|(_, users)| users)
+            .filter(|taken| taken.module.is_lazy)
+            .map(|taken| taken.number)
+            .collect();
+        // Other members that need those would only bring them back.
+        let mut last_found: Vec<_> = culprits.iter().copied().collect();
+        while !last_found.is_empty() {
+            let theirs = defined_names(last_found.iter().flat_map(|number| &self.symbols[*number]));
+            let needs_them = |taken: &&Taken| {
+                taken.module.is_lazy
+                    && taken.symbols.iter().any(|s| !s.defined && theirs.contains(&s.name))
+            };
+            let found = self.modules.iter().filter(needs_them).map(|taken| taken.number);
+            last_found = found.filter(|number| culprits.insert(*number)).collect();
+        }
+        culprits
+    }
+
     /// Linkers know only our temporary files, so say which of the user's are at fault.
     pub fn explain(&self, error: anyhow::Error) -> anyhow::Error {
-        let describe = |(name, users): (&BString, Vec<String>)| {
+        let describe = |(name, users): (&BString, Vec<Taken>)| {
+            let users: Vec<_> = users.iter().map(|taken| self.link.origin(taken.module)).collect();
             format!(
                 "undefined device symbol {}, needed by {}\n",
                 names::demangle(name),

@@ -42,8 +42,6 @@ functions! {
     LLVMContextCreate() -> LLVMContextRef;
     LLVMContextDispose(LLVMContextRef);
     LLVMContextSetDiscardValueNames(LLVMContextRef, LLVMBool);
-    // LLVMContext::enableDebugTypeODRUniquing(), which LTO calls and the C API lacks.
-    _ZN4llvm11LLVMContext26enableDebugTypeODRUniquingEv(LLVMContextRef);
 
     LLVMCreateMemoryBufferWithMemoryRangeCopy(Text, usize, Text) -> Buffer;
     LLVMGetBufferStart(Buffer) -> Text;
@@ -121,5 +119,6 @@ functions! {
     ) -> LLVMBool;
     LLVMCreatePassBuilderOptions() -> LLVMPassBuilderOptionsRef;
     LLVMDisposePassBuilderOptions(LLVMPassBuilderOptionsRef);
+    LLVMPassBuilderOptionsSetSLPVectorization(LLVMPassBuilderOptionsRef, LLVMBool);
     LLVMRunPasses(Module, Text, LLVMTargetMachineRef, LLVMPassBuilderOptionsRef) -> LLVMErrorRef;
 }

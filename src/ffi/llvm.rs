@@ -53,14 +53,8 @@ impl Llvm {
         Context { llvm: self, raw }
     }
 
-    /// `backend` is LLVM's name for the code generator, such as `AMDGPU`.
-    pub fn machine(
-        &'static self,
-        backend: &str,
-        [triple, cpu, features]: [&str; 3],
-        level: LLVMCodeGenOptLevel,
-        code_model: LLVMCodeModel,
-    ) -> Result<Machine> {
+    /// `backend` is LLVM's name for a code generator, such as `AMDGPU`.
+    pub fn load_backend(&self, backend: &str) {
         for part in ["TargetInfo", "Target", "TargetMC", "AsmPrinter", "AsmParser"] {
             let name = format!("LLVMInitialize{backend}{part}");
             // SAFETY: these all take nothing and return nothing, and may be called again.
@@ -68,6 +62,16 @@ impl Llvm {
                 unsafe { initialise() };
             }
         }
+    }
+
+    pub fn machine(
+        &'static self,
+        backend: &str,
+        [triple, cpu, features]: [&str; 3],
+        level: LLVMCodeGenOptLevel,
+        code_model: LLVMCodeModel,
+    ) -> Result<Machine> {
+        self.load_backend(backend);
         let (triple, cpu, features) =
             (CString::new(triple)?, CString::new(cpu)?, CString::new(features)?);
         let mut target = null_mut();
@@ -124,7 +128,15 @@ impl Context {
 
     /// Makes debug types that several modules describe into one.
     pub fn merge_debug_types(&self) {
-        unsafe { (self.llvm.api._ZN4llvm11LLVMContext26enableDebugTypeODRUniquingEv)(self.raw) };
+        // LLVMContext::enableDebugTypeODRUniquing(), which LTO calls and the C API lacks. A library
+        // that exports only the C API just writes more debug information.
+        const NAME: &str = "_ZN4llvm11LLVMContext26enableDebugTypeODRUniquingEv";
+        // SAFETY: it takes the context as `this`, and returns nothing.
+        if let Ok(enable) =
+            unsafe { self.llvm.library.get::<unsafe extern "C" fn(LLVMContextRef)>(NAME) }
+        {
+            unsafe { enable(self.raw) };
+        }
     }
 
     pub fn empty_module(&self, name: &CStr) -> Module<'_> {

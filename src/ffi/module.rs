@@ -139,10 +139,16 @@ impl<'context> Module<'context> {
             .checked(|error| unsafe { verify(self.raw, LLVMReturnStatusAction, error) })
     }
 
-    pub fn run_passes(&mut self, pipeline: &str, machine: &Machine) -> Result<()> {
+    pub fn run_passes(
+        &mut self,
+        pipeline: &str,
+        vectorises: bool,
+        machine: &Machine,
+    ) -> Result<()> {
         let (api, pipeline) = (self.api(), CString::new(pipeline)?);
         unsafe {
             let options = (api.LLVMCreatePassBuilderOptions)();
+            (api.LLVMPassBuilderOptionsSetSLPVectorization)(options, vectorises.into());
             let error = (api.LLVMRunPasses)(self.raw, pipeline.as_ptr(), machine.raw, options);
             (api.LLVMDisposePassBuilderOptions)(options);
             if error.is_null() {

@@ -7,7 +7,8 @@ use super::symbols::{Symbol, Visibility};
 use anyhow::{Context, Result, ensure};
 
 const MODULE_BLOCK: u64 = 8;
-const SUMMARY_BLOCKS: [u64; 2] = [20, 24];
+const THIN_SUMMARY_BLOCK: u64 = 20;
+const FULL_SUMMARY_BLOCK: u64 = 24;
 const STRTAB_BLOCK: u64 = 23;
 const SYMTAB_BLOCK: u64 = 25;
 
@@ -37,9 +38,23 @@ fn tables(file: &[u8]) -> Result<Option<(&[u8], &[u8])>> {
 
 /// Whether the module was written with a summary, as `-flto` does.
 pub fn has_summary(file: &[u8]) -> Result<bool> {
+    module_has_block(file, &[THIN_SUMMARY_BLOCK, FULL_SUMMARY_BLOCK])
+}
+
+pub fn is_thin(file: &[u8]) -> Result<bool> {
+    module_has_block(file, &[THIN_SUMMARY_BLOCK])
+}
+
+/// The version and revision of the LLVM that wrote the symbol table.
+pub fn producer(file: &[u8]) -> Result<&[u8]> {
+    let (table, strings) = tables(file)?.context("it has no symbol table")?;
+    strings.range(table.u32(4)?.into(), table.u32(8)?.into())
+}
+
+fn module_has_block(file: &[u8], ids: &[u64]) -> Result<bool> {
     let module = top_level(file)?.into_iter().find(|block| block.id == MODULE_BLOCK);
     let inner = module.context("it has no module")?.contents()?.blocks;
-    Ok(inner.iter().any(|block| SUMMARY_BLOCKS.contains(&block.id)))
+    Ok(inner.iter().any(|block| ids.contains(&block.id)))
 }
 
 /// Whether a section name may contain `text`. Only a file with a symbol table can say no.

@@ -1,6 +1,6 @@
 //! The little that offlink reads of PTX.
 
-use bstr::ByteSlice;
+use bstr::{BString, ByteSlice};
 use std::collections::HashMap;
 use std::path::Path;
 
@@ -8,6 +8,17 @@ use std::path::Path;
 pub fn source_files(ptx: &[u8]) -> impl Iterator<Item = &Path> {
     let path = |at: usize| ptx[at..].lines().next()?.split_str("\"").nth(1)?.to_path().ok();
     ptx.find_iter("\t.file\t").filter_map(path)
+}
+
+/// The lines that open a module, and are one by themselves.
+pub fn header(ptx: &[u8]) -> BString {
+    let opening = ptx.lines_with_terminator().filter(|line| line.starts_with(b".")).take(3);
+    opening.collect::<Vec<_>>().concat().replace(", debug", "").into()
+}
+
+/// Whether it has debug information beyond line directives, which it spells as plain bytes.
+pub fn has_debug_data(ptx: &[u8]) -> bool {
+    ptx.contains_str(", debug\n") || ptx.contains_str("\t.section\t.debug_str")
 }
 
 fn names(text: &[u8]) -> impl DoubleEndedIterator<Item = &[u8]> {

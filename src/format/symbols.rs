@@ -76,13 +76,30 @@ pub fn read_elf(module: &[u8]) -> Result<Vec<Symbol>> {
     Ok(symbols)
 }
 
-/// Every name that a linked image defines for its runtime to look up.
-pub fn loadable_names(image: &[u8]) -> Result<Vec<&[u8]>> {
-    let file = Elf::parse(image)?;
-    // The CUDA driver reads the whole symbol table; the others are dynamic loaders.
-    let is_cubin = file.elf_header().e_machine.get(file.endian()) == elf::EM_CUDA;
-    let table = if is_cubin { file.symbols() } else { file.dynamic_symbols() };
-    Ok(table.filter(|s| !s.is_undefined()).map(|s| s.name_bytes()).collect::<Result<_, _>>()?)
+/// An object for NVIDIA GPUs that holds nothing but references to `names`.
+pub fn cubin_that_needs(names: Vec<&BString>) -> Result<Vec<u8>> {
+    use object::write::{Object, Symbol, SymbolSection};
+    use object::{Architecture, BinaryFormat, Endianness, SymbolFlags, SymbolKind, SymbolScope};
+    let mut object = Object::new(BinaryFormat::Elf, Architecture::X86_64, Endianness::Little);
+    for name in names {
+        object.add_symbol(Symbol {
+            name: name.to_vec(),
+            value: 0,
+            size: 0,
+            kind: SymbolKind::Unknown,
+            scope: SymbolScope::Dynamic,
+            weak: false,
+            section: SymbolSection::Undefined,
+            flags: SymbolFlags::None,
+        });
+    }
+    // The library cannot write this machine's objects, but this one has nothing that is its own.
+    let mut bytes = object.write()?;
+    let (header, _) =
+        object::pod::from_bytes_mut::<elf::FileHeader64<object::LittleEndian>>(&mut bytes)
+            .map_err(|()| anyhow::anyhow!("no ELF header was written"))?;
+    header.e_machine.set(object::LittleEndian, elf::EM_CUDA);
+    Ok(bytes)
 }
 
 /// The kernels of a device object or image.

@@ -5,8 +5,6 @@
 //! spent a third of the unit's time on them.
 
 use super::lexer::{self, references};
-use crate::llvm::Input;
-use crate::resolve::Fate;
 use bstr::{ByteSlice, Finder};
 use std::collections::{HashMap, HashSet};
 
@@ -15,41 +13,36 @@ const DISPATCHERS: [&str; 2] = ["__kmpc_parallel_51", "__kmpc_parallel_60"];
 /// The place of the count among their parameters.
 const COUNT: usize = 8;
 
-pub(super) fn trim(inputs: &mut [Input]) {
+pub(super) fn trim(text: &mut Vec<u8>) {
     for name in DISPATCHERS {
-        if let Some((input, start, counts)) = survey(inputs, name) {
-            let code = &mut inputs[input].code;
-            let end = code[start..].find("\n}").map_or(code.len(), |length| start + length);
-            let trimmed = without_other_cases(&code[start..end], &counts);
-            code.splice(start..end, trimmed);
+        if let Some((start, counts)) = survey(text, name) {
+            let end = text[start..].find("\n}").map_or(text.len(), |length| start + length);
+            let trimmed = without_other_cases(&text[start..end], &counts);
+            text.splice(start..end, trimmed);
         }
     }
 }
 
 /// The count among the arguments or parameters that follow a function's name.
 fn count_in(after_name: &[u8]) -> Option<&[u8]> {
-    lexer::arguments(after_name).get(COUNT)?.fields().last()
+    let arguments = Some(after_name).filter(|text| text.starts_with(b"("))?;
+    lexer::items(arguments).0.get(COUNT)?.fields().last()
 }
 
-/// The input and offset at which `name` is defined, and the counts that it is called with. `None`
-/// unless every use of it is a call with a literal count.
-fn survey(inputs: &[Input], name: &str) -> Option<(usize, usize, HashSet<Vec<u8>>)> {
-    let (quoted, mut definition, mut counts) =
-        (lexer::quote(name.as_bytes()), None, HashSet::new());
-    for (number, Input { code, fates }) in inputs.iter().enumerate() {
-        for at in code.find_iter(&quoted) {
-            let start = code[..at].rfind_byte(b'\n').map_or(0, |newline| newline + 1);
-            let count = count_in(&code[at + quoted.len()..]);
-            if code[start..].starts_with(b"define ") && count.is_some() {
-                let is_private =
-                    |(of, fate): &_| of == name && matches!(fate, Fate::Private { .. });
-                definition = fates.iter().any(is_private).then_some((number, start));
-            } else if !code[start..].starts_with(b"declare ") {
-                counts.insert(count.filter(|count| count.iter().all(u8::is_ascii_digit))?.to_vec());
-            }
+/// The offset at which `name` is defined, and the counts that it is called with. `None` unless it
+/// is private, and every use of it is a call with a literal count.
+fn survey(text: &[u8], name: &str) -> Option<(usize, HashSet<Vec<u8>>)> {
+    let (quoted, mut definition, mut counts) = (format!("@\"{name}\""), None, HashSet::new());
+    for at in text.find_iter(&quoted) {
+        let start = text[..at].rfind_byte(b'\n').map_or(0, |newline| newline + 1);
+        let count = count_in(&text[at + quoted.len()..])?;
+        if text[start..].starts_with(b"define internal ") {
+            definition = Some(start);
+        } else {
+            counts.insert(count.iter().all(u8::is_ascii_digit).then(|| count.to_vec())?);
         }
     }
-    definition.map(|(input, start)| (input, start, counts))
+    definition.map(|start| (start, counts))
 }
 
 /// A case line's value and label.

@@ -1,25 +1,34 @@
-//! Cuts a device program into units that are optimised, compiled and cached apart.
+//! LLVM IR as text: taking modules apart, and putting units together from the parts.
 //!
-//! Each module's text is parsed once into a [`Summary`] and a [`Listing`]. [`plan`] decides from
-//! the summaries what each unit holds, and [`render`] writes a unit out from the listings, in a form
-//! that unrelated edits, new inodes and shifted lines leave alone. All of it is pure.
+//! Each module's text is parsed once into a [`Summary`], for the planner, and a [`Listing`].
+//! [`render`] writes a unit out from the listings, in a form that unrelated edits, new inodes and
+//! shifted lines leave alone. All of it is pure.
 
+mod assembly;
+mod debug_info;
 mod dispatch;
+mod fingerprint;
+mod flags;
+mod function;
+mod keywords;
 mod lexer;
 mod listing;
+mod literals;
+mod metadata;
+mod names;
 mod parse;
 mod render;
-pub(crate) mod stand_ins;
-mod statics;
+mod stand_ins;
 mod summary;
 mod unit;
+mod variable;
+mod writer;
 
+pub use flags::Flags;
+pub use keywords::Linkage;
 pub use listing::Listing;
 pub use parse::{kernels, parse};
-pub use render::render;
-pub use stand_ins::StandIns;
+pub use render::{Rendered, Sources, render};
+pub use stand_ins::{RESERVED_PREFIX, StandIns, plain};
 pub use summary::{Global, Shape, Summary, Use};
-pub use unit::{Member, Unit};
-
-/// Why a program is linked whole. The texts are counted, so they name no particular symbol.
-pub type Obstacle = String;
+pub use unit::{Member, Naming, Role, Unit};

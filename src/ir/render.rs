@@ -1,261 +1,307 @@
-//! Writes a unit out as IR text: one small module for each module that it draws on.
-//!
-//! Everything is numbered in order of first use within the unit, so the text does not depend on
-//! what else the source modules hold. This very text is what gets compiled, and is the cache key.
+//! Writes a unit out as one module of IR text. This very text is compiled, and is the cache key.
 
-use super::listing::{Listing, Piece, Table};
-use super::{Member, StandIns, Summary, Unit, dispatch, lexer, parse, stand_ins};
-use crate::format::names;
-use crate::llvm::Input;
-use crate::resolve::Fate;
-use bstr::{BString, ByteSlice};
-use std::collections::{HashMap, HashSet};
+use super::keywords::{Address, Keywords, Linkage};
+use super::listing::{Listing, Table};
+use super::names::Names;
+use super::writer::{Entry, Writer};
+use super::{
+    Flags, Global, Member, Naming, Role, Shape, StandIns, Summary, Unit, dispatch, lexer, metadata,
+};
+use crate::format::symbols::Visibility;
+use crate::format::target::Family;
+use bstr::BString;
+use std::collections::{BTreeMap, HashMap, HashSet};
 
-/// `listing` gives the text of a module that the unit draws on.
-pub fn render<'a>(
-    unit: &Unit,
-    summaries: &[&Summary],
-    listing: impl Fn(usize) -> &'a Listing,
-) -> (Vec<Input>, StandIns) {
-    let has_debug_info = |member: &Member| {
-        let is_code =
-            summaries[member.module].globals[member.global].shape != super::Shape::Variable;
-        is_code
-            && listing(member.module).named_metadata.iter().any(|(name, _)| name == "llvm.dbg.cu")
-    };
-    // Debug information spells names out in its data, where they could not be put back.
-    let mut names =
-        Names { use_stand_ins: !unit.members.iter().any(has_debug_info), ..Names::default() };
-    for member in &unit.members {
-        let global = &summaries[member.module].globals[member.global];
-        if let Some(name) = member.promoted.as_ref().or((!global.is_local).then_some(&global.name))
-        {
-            names.global(name);
-            names.defined.insert(name.clone());
-        }
-    }
-    let slices = unit.members.chunk_by(|a, b| a.module == b.module);
-    let slice = |members: &[Member]| {
-        slice(members, summaries[members[0].module], listing(members[0].module), &mut names)
-    };
-    let mut inputs: Vec<_> = slices.map(slice).collect();
-    dispatch::trim(&mut inputs);
-    (inputs, names.stand_ins)
+/// What units are made from.
+pub struct Sources<'a> {
+    pub family: Family,
+    /// Whether a linker's LTO is to compile the text, rather than libLLVM.
+    pub is_for_linker: bool,
+    pub flags: &'a Flags,
+    pub summaries: &'a [Summary],
+    /// Those of the modules that the unit draws on.
+    pub listings: HashMap<usize, &'a Listing>,
 }
 
-/// A module that holds only the target and flags of `listing`.
-pub(super) fn flags(listing: &Listing) -> BString {
-    let mut writer = Writer::new(listing);
-    writer.named_metadata("llvm.module.flags", |_, _| true);
-    writer.finish()
+pub struct Rendered {
+    pub text: BString,
+    pub stand_ins: StandIns,
+    /// The symbols that the object must define, as the text spells them.
+    pub exposed: Vec<BString>,
 }
 
-#[derive(Default)]
-struct Names {
-    use_stand_ins: bool,
-    stand_ins: StandIns,
-    /// The global symbols that the unit defines or imports, by their real names.
-    defined: HashSet<BString>,
-    globals: HashMap<BString, BString>,
-    locals: HashMap<BString, usize>,
+impl<'a> Sources<'a> {
+    pub(super) fn listing(&self, module: usize) -> &'a Listing {
+        self.listings[&module]
+    }
+
+    fn global(&self, (module, index): Entry) -> &'a Global {
+        &self.summaries[module].globals[index]
+    }
 }
 
-impl Names {
-    fn stand_in_for(&mut self, name: BString) -> BString {
-        // A promoted static's name counts its namesakes in the whole program.
-        let is_volatile =
-            names::is_volatile(&name) || name.starts_with_str(stand_ins::RESERVED_PREFIX);
-        if self.use_stand_ins && is_volatile { self.stand_ins.add(name) } else { name }
+impl Member {
+    fn entry(&self) -> Entry {
+        (self.module, self.global)
     }
 
-    fn global(&mut self, name: &BString) -> BString {
-        if !self.globals.contains_key(name) {
-            let written = self.stand_in_for(name.clone());
-            self.globals.insert(name.clone(), written);
-        }
-        self.globals[name].clone()
+    /// Whether the unit has its code or value.
+    pub fn has_body(&self) -> bool {
+        !matches!(self.role, Role::Imported { is_known: false, .. })
+    }
+}
+
+pub fn render(unit: &Unit, sources: &Sources) -> Rendered {
+    let mut renderer = Renderer::new(unit, sources);
+    let declarations = renderer.name_globals();
+    // Variables first: a table of labels cannot follow its function.
+    let shape = |member: &Member| sources.global(member.entry()).shape;
+    let is_variable = |member: &&Member| matches!(shape(member), Shape::Variable | Shape::Location);
+    let is_code = |member: &&Member| sources.global(member.entry()).is_code();
+    for member in unit.members.iter().filter(is_variable).chain(unit.members.iter().filter(is_code))
+    {
+        renderer.member(member);
+    }
+    renderer.structors();
+    for entry in declarations {
+        renderer.global(entry, sources.global(entry).keywords, Form::AsListed);
+    }
+    renderer.finish()
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Form {
+    AsListed,
+    WithDebugInfo,
+    Declaration,
+}
+
+struct Renderer<'a> {
+    unit: &'a Unit,
+    sources: &'a Sources<'a>,
+    writer: Writer<'a>,
+    /// The modules whose code the unit has, in order of first use.
+    code_modules: Vec<usize>,
+    exposed: Vec<BString>,
+}
+
+impl<'a> Renderer<'a> {
+    fn new(unit: &'a Unit, sources: &'a Sources<'a>) -> Self {
+        let mut seen = HashSet::new();
+        let with_code =
+            unit.members.iter().filter(|m| m.has_body() && sources.global(m.entry()).is_code());
+        let code_modules =
+            with_code.map(|member| member.module).filter(|m| seen.insert(*m)).collect();
+        let hides_places = !sources.listings.values().any(|listing| listing.debug.must_stay_real);
+        let named = unit.members.iter().flat_map(|member| {
+            let uses = sources.global(member.entry()).uses.iter();
+            uses.map(|(used, _)| (member.module, *used as usize)).chain([member.entry()])
+        });
+        let symbols = named.map(|entry| sources.global(entry)).filter(|global| !global.is_local());
+        let names = Names::new(sources.family, symbols.map(|global| global.name.clone()));
+        let writer = Writer::new(sources, names, hides_places);
+        Renderer { unit, sources, writer, code_modules, exposed: Vec::new() }
     }
 
-    /// Clang and LLVM tell equal names apart by a number that counts the whole module's, so
-    /// count again within the unit. `$` suits every assembler.
-    fn local(&mut self, name: &[u8], taken: &HashSet<&BString>) -> BString {
-        let mut base = name;
-        while let Some((stem, _)) =
-            base.rsplit_once_str(".").filter(|(_, n)| n.iter().all(u8::is_ascii_digit))
-        {
-            base = stem;
+    /// Decides what each reference means. Returns the symbols that no member defines.
+    fn name_globals(&mut self) -> Vec<Entry> {
+        let (sources, writer) = (self.sources, &mut self.writer);
+        let mut by_name = HashMap::new();
+        for member in &self.unit.members {
+            let global = sources.global(member.entry());
+            let name = writer.names.of_member(member, global);
+            if matches!(member.role, Role::Exposed { .. }) {
+                self.exposed.push(lexer::unquote(&name));
+            }
+            writer.globals.insert(member.entry(), [b"@", &name[..]].concat());
+            by_name.extend((!global.is_local()).then_some((&global.name, member.entry())));
         }
-        let base = match base {
-            _ if names::is_unnamed(base) => "__unnamed".into(),
-            // It is put back after code generation, which would have made it fit for PTX.
-            _ if names::is_volatile(base) => stand_ins::plain(base),
-            _ => BString::from(base),
-        };
-        let count = self.locals.entry(base.clone()).or_default();
-        loop {
-            *count += 1;
-            let name = if *count == 1 { base.clone() } else { format!("{base}${count}").into() };
-            if !self.defined.contains(&name) && !taken.contains(&name) {
-                return self.stand_in_for(name);
+        let mut declarations = Vec::new();
+        for member in self.unit.members.iter().filter(|member| member.has_body()) {
+            for (used, _) in &sources.global(member.entry()).uses {
+                let entry = (member.module, *used as usize);
+                if writer.globals.contains_key(&entry) {
+                    continue;
+                }
+                let global = sources.global(entry);
+                let spelling = match by_name.get(&global.name) {
+                    Some(meant) => cast(&writer.globals[meant], sources.global(*meant), global),
+                    None => {
+                        by_name.insert(&global.name, entry);
+                        declarations.push(entry);
+                        [b"@", &writer.names.of_symbol(&global.name)[..]].concat()
+                    }
+                };
+                writer.globals.insert(entry, spelling);
             }
         }
+        declarations
     }
-}
 
-fn slice(members: &[Member], summary: &Summary, listing: &Listing, names: &mut Names) -> Input {
-    let is_blank =
-        |member: &Member| matches!(member.fate, Some(Fate::Imported { is_known: false, .. }));
-    let indices: HashSet<_> = members.iter().map(|member| member.global).collect();
-    let used = members
-        .iter()
-        .filter(|member| !is_blank(member))
-        .flat_map(|m| &summary.globals[m.global].uses);
-    let mut seen = HashSet::new();
-    let others: Vec<_> = used
-        .map(|(used, _)| *used as usize)
-        .filter(|i| !indices.contains(i) && seen.insert(*i))
-        .collect();
-    let taken = others.iter().map(|index| &summary.globals[*index].name).collect();
-
-    let mut writer = Writer::new(listing);
-    let mut fates = Vec::new();
-    for member in members {
-        let global = &summary.globals[member.global];
-        let name = match &member.promoted {
-            Some(name) => names.global(name),
-            None if global.is_local => names.local(&global.name, &taken),
-            None => names.global(&global.name),
+    fn member(&mut self, member: &Member) {
+        let own = self.sources.global(member.entry()).keywords;
+        let address = |unnamed| if unnamed { Address::Unnamed } else { Address::Significant };
+        let (linkage, visibility, address) = match member.role {
+            // A linker leaves out what is internal and unused, but makes this internal by itself.
+            Role::Private { naming: Naming::Awaited, .. } if self.sources.is_for_linker => {
+                (Linkage::External, Visibility::Hidden, own.address)
+            }
+            Role::Private { unnamed_addr, .. } => (
+                if own.linkage == Linkage::Private { own.linkage } else { Linkage::Internal },
+                Visibility::Default,
+                unnamed_addr.map_or(own.address, address),
+            ),
+            Role::Exposed { visibility, unnamed_addr, may_be_weak } => {
+                let linkage = match own.linkage {
+                    Linkage::Weak | Linkage::LinkOnce if may_be_weak => Linkage::Weak,
+                    Linkage::WeakOdr | Linkage::LinkOnceOdr if may_be_weak => Linkage::WeakOdr,
+                    Linkage::Common if may_be_weak => Linkage::Common,
+                    _ => Linkage::External,
+                };
+                (linkage, visibility, address(unnamed_addr))
+            }
+            Role::Imported { visibility, is_known } => {
+                let linkage =
+                    if is_known { Linkage::AvailableExternally } else { Linkage::External };
+                (linkage, visibility, Address::Significant)
+            }
         };
-        writer.globals.insert(member.global, lexer::quote(&name));
-        fates.extend(member.fate.map(|fate| (name, fate)));
-    }
-    for index in &others {
-        writer.globals.insert(*index, lexer::quote(&names.global(&summary.globals[*index].name)));
-    }
-
-    // Variables first: a table of labels cannot follow its function.
-    let is_variable =
-        |member: &&Member| summary.globals[member.global].shape == super::Shape::Variable;
-    for member in
-        members.iter().filter(is_variable).chain(members.iter().filter(|m| !is_variable(m)))
-    {
-        let listed = &listing.globals[member.global];
-        writer.line(if is_blank(member) { &listed.blank } else { &listed.text });
-    }
-    for index in &others {
-        let (listed, is_in_unit) =
-            (&listing.globals[*index], names.defined.contains(&summary.globals[*index].name));
-        writer.line(if is_in_unit { &listed.stub } else { &listed.text });
-    }
-    // From here on, what is not defined here is null: debug information must not keep it alive.
-    others.iter().for_each(|index| drop(writer.globals.remove(index)));
-    writer.flush();
-
-    let has_code =
-        members.iter().any(|member| summary.globals[member.global].shape != super::Shape::Variable);
-    for (name, _) in
-        listing.named_metadata.iter().filter(|(name, _)| !parse::is_ignored_metadata(name))
-    {
-        writer.named_metadata(name, |writer, node| match name.as_str() {
-            "llvm.module.flags" => true,
-            "llvm.dbg.cu" => writer.numbering[Table::Metadata as usize].has(node),
-            "nvvm.annotations" => listing.metadata[node]
-                .first_global()
-                .is_some_and(|global| indices.contains(&global)),
-            _ => has_code,
-        });
-    }
-    Input { code: writer.finish(), fates }
-}
-
-/// New numbers for the entries of one table, in order of first use.
-#[derive(Default)]
-struct Numbering {
-    numbers: HashMap<usize, usize>,
-    order: Vec<usize>,
-    written: usize,
-}
-
-impl Numbering {
-    fn has(&self, index: usize) -> bool {
-        self.numbers.contains_key(&index)
+        let form = match member.role {
+            Role::Imported { is_known: false, .. } => Form::Declaration,
+            Role::Exposed { .. } => Form::WithDebugInfo,
+            // Another file's description of a copied constant would bring that file into the key.
+            Role::Private { .. }
+                if self.code_modules.contains(&member.module)
+                    || !self.sources.global(member.entry()).is_constant =>
+            {
+                Form::WithDebugInfo
+            }
+            _ => Form::AsListed,
+        };
+        let is_dso_local = own.is_dso_local && visibility == Visibility::Default;
+        self.global(member.entry(), Keywords { linkage, is_dso_local, visibility, address }, form);
     }
 
-    fn number(&mut self, index: usize) -> usize {
-        *self.numbers.entry(index).or_insert_with(|| {
-            self.order.push(index);
-            self.order.len() - 1
-        })
-    }
-}
-
-struct Writer<'a> {
-    listing: &'a Listing,
-    globals: HashMap<usize, Vec<u8>>,
-    numbering: [Numbering; 4],
-    text: Vec<u8>,
-}
-
-impl<'a> Writer<'a> {
-    fn new(listing: &'a Listing) -> Self {
-        let (globals, numbering) = Default::default();
-        Writer { listing, globals, numbering, text: Vec::new() }
-    }
-
-    fn reference(&mut self, table: Table, index: usize) {
-        if table == Table::Globals {
-            self.text.extend_from_slice(self.globals.get(&index).map_or(b"null", Vec::as_slice));
+    fn global(&mut self, entry @ (module, index): Entry, keywords: Keywords, form: Form) {
+        let (global, writer) = (self.sources.global(entry), &mut self.writer);
+        let listed = &self.sources.listing(module).globals[index];
+        let is_defined = global.is_defined && form != Form::Declaration;
+        let is_function = matches!(global.shape, Shape::Function | Shape::Kernel);
+        if is_function {
+            writer.put(if is_defined { "define " } else { "declare " });
         } else {
-            self.text.extend_from_slice([&b""[..], b"%t", b"#", b"!"][table as usize]);
-            let number = self.numbering[table as usize].number(index);
-            self.text.extend_from_slice(number.to_string().as_bytes());
+            writer.hole(Table::Globals, entry);
+            writer.put(" = ");
+        }
+        writer.put(keywords.opening(!is_defined && !is_function));
+        writer.piece(module, &listed.head);
+        writer.put([" ", keywords.address_word(), " "].concat());
+        match form {
+            // A function's own attributes would tie its callers' keys to its code.
+            Form::Declaration if is_function => writer.put("convergent"),
+            Form::Declaration => writer.piece(module, &listed.bare_tail),
+            _ => writer.piece(module, &listed.tail),
+        }
+        for node in listed.debug.iter().filter(|_| form == Form::WithDebugInfo) {
+            writer.put(", !dbg ");
+            writer.hole(Table::Metadata, (module, *node as usize));
+        }
+        writer.put("\n");
+    }
+
+    /// Joins the entries of constructors, and of destructors, into one list each.
+    fn structors(&mut self) {
+        let mut lists = BTreeMap::<_, Vec<_>>::new();
+        for member in &self.unit.members {
+            let global = self.sources.global(member.entry());
+            if matches!(global.shape, Shape::Structor { .. }) {
+                let listed = &self.sources.listing(member.module).globals[member.global];
+                let list = lists.entry((&global.name, global.address_space)).or_default();
+                list.push((member.module, listed));
+            }
+        }
+        let writer = &mut self.writer;
+        for ((name, space), entries) in lists {
+            let count = entries.len();
+            writer.put(format!("@{name} = appending addrspace({space}) global [{count} x "));
+            writer.piece(entries[0].0, &entries[0].1.head);
+            for (place, (module, listed)) in entries.into_iter().enumerate() {
+                writer.put(if place == 0 { "] [" } else { ", " });
+                writer.piece(module, &listed.head);
+                writer.put(" ");
+                writer.piece(module, &listed.tail);
+            }
+            writer.put("]\n");
         }
     }
 
-    fn line(&mut self, piece: &Piece) {
-        for (text, hole) in piece.parts() {
-            self.text.extend_from_slice(text);
-            hole.inspect(|(table, index)| self.reference(*table, *index));
-        }
-        self.text.push(b'\n');
-    }
-
-    /// Writes the entries of a table that have been referred to, and those that they refer to.
-    fn flush_table(&mut self, table: Table, pieces: &[Piece], prefix: &[u8]) {
-        while let numbering = &mut self.numbering[table as usize]
-            && let Some(&index) = numbering.order.get(numbering.written)
-        {
-            numbering.written += 1;
-            self.text.extend_from_slice(prefix);
-            self.reference(table, index);
-            self.text.extend_from_slice(b" = ");
-            self.line(&pieces[index]);
+    fn named_metadata(&mut self, name: &str, nodes: &[Entry]) {
+        if !nodes.is_empty() {
+            self.writer.put(format!("!{name} = "));
+            self.writer.tuple(nodes);
+            self.writer.put("\n");
         }
     }
 
-    fn flush(&mut self) {
-        self.flush_table(Table::Attributes, &self.listing.attributes, b"attributes ");
-        self.flush_table(Table::Metadata, &self.listing.metadata, b"");
+    /// The nodes that `modules` list under `name`.
+    fn listed_under(&self, name: &str, modules: &[usize]) -> Vec<Entry> {
+        let of = |module: &usize| {
+            let module = *module;
+            self.sources.listing(module).named(name).map(move |node| (module, node as usize))
+        };
+        modules.iter().flat_map(of).collect()
     }
 
-    fn named_metadata(&mut self, name: &str, wanted: impl Fn(&Self, usize) -> bool) {
-        let named = self.listing.named_metadata.iter().filter(|(listed, _)| listed == name);
-        let nodes = named.flat_map(|(_, nodes)| nodes).map(|node| *node as usize);
-        let nodes: Vec<_> = nodes.filter(|node| wanted(self, *node)).collect();
-        let numbering = &mut self.numbering[Table::Metadata as usize];
-        let numbers: Vec<_> =
-            nodes.into_iter().map(|node| format!("!{}", numbering.number(node))).collect();
-        if !numbers.is_empty() {
-            self.text.extend(format!("!{name} = !{{{}}}\n", numbers.join(", ")).bytes());
+    fn finish(mut self) -> Rendered {
+        let sources = self.sources;
+        let defined: HashSet<_> = self.unit.members.iter().map(Member::entry).collect();
+        self.writer.globals.retain(|entry, _| defined.contains(entry));
+        self.writer.flush_attributes();
+
+        for name in metadata::OF_CODE {
+            self.named_metadata(name, &self.listed_under(name, &self.code_modules));
         }
-    }
+        let mut seen = HashSet::new();
+        let modules = self.unit.members.iter().map(|member| member.module);
+        let modules: Vec<_> = modules.filter(|module| seen.insert(*module)).collect();
+        let mut annotations = self.listed_under(metadata::ANNOTATIONS, &modules);
+        annotations.retain(|(module, node)| {
+            let subject = sources.listing(*module).metadata[*node].holes(Table::Globals).next();
+            subject.is_some_and(|global| defined.contains(&(*module, global)))
+        });
+        self.named_metadata(metadata::ANNOTATIONS, &annotations);
+        let compile_units = self.writer.flush_metadata();
+        self.named_metadata("llvm.dbg.cu", &compile_units);
 
-    fn finish(mut self) -> BString {
-        self.flush();
+        let mut flags = sources.flags.clone();
+        let described = compile_units.iter().map(|(module, _)| module);
+        for module in self.code_modules.iter().chain(described) {
+            flags.add_own(&sources.summaries[*module]);
+        }
+        self.writer.finish_with_named("llvm.module.flags", flags.nodes());
+
         // Types must be defined before the code that uses them.
-        let body = std::mem::take(&mut self.text);
-        self.listing.numbered_types.iter().for_each(|line| self.line(line));
-        self.flush_table(Table::Types, &self.listing.types, b"");
-        [self.listing.header.as_slice(), &self.text, &body].concat().into()
+        let body = std::mem::take(&mut self.writer.text);
+        // NVPTX hashes this name, which is LTO's own, into the symbols of constructors.
+        self.writer.put("source_filename = \"ld-temp.o\"\n");
+        self.writer.put(modules.first().map_or(&[][..], |module| &sources.listing(*module).header));
+        self.writer.flush_types();
+        let mut text = [self.writer.text, body].concat();
+        dispatch::trim(&mut text);
+        Rendered {
+            text: text.into(),
+            stand_ins: self.writer.names.stand_ins,
+            exposed: self.exposed,
+        }
     }
+}
+
+/// A reference to `real`, which is spelled `name`, from a module that declared it as `declared`.
+fn cast(name: &[u8], real: &Global, declared: &Global) -> Vec<u8> {
+    let (from, to) = (real.address_space, declared.address_space);
+    if from == to {
+        return name.to_vec();
+    }
+    let opening = format!("addrspacecast (ptr addrspace({from}) ");
+    [opening.as_bytes(), name, format!(" to ptr addrspace({to}))").as_bytes()].concat()
 }

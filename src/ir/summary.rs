@@ -1,15 +1,22 @@
 //! What the planner needs to know of a module.
 
-use super::Obstacle;
+use super::flags::Flag;
+use super::keywords::{Address, Keywords, Linkage};
+use crate::format::symbols::Symbol;
+use crate::obstacle::Obstacle;
 use bstr::BString;
 use serde::{Deserialize, Serialize};
+use std::collections::HashSet;
 
 #[derive(Debug, Default, Clone, Serialize, Deserialize)]
 pub struct Summary {
     /// Definitions and declarations, in the module's order.
     pub globals: Vec<Global>,
-    /// A module of nothing but this one's target and flags.
-    pub flags: BString,
+    pub flags: Vec<Flag>,
+    /// The base name of its source file, which is the same in every checkout.
+    pub source: BString,
+    /// LTO links the modules that were written with `-flto` after the others.
+    pub is_linked_last: bool,
     pub obstacle: Option<Obstacle>,
 }
 
@@ -20,12 +27,17 @@ pub enum Shape {
     Kernel,
     Alias,
     Variable,
-    /// `llvm.global_ctors` or `llvm.global_dtors`.
-    Structors,
-    /// `llvm.used` or `llvm.compiler.used`.
+    /// A source location for the OpenMP runtime, with a path and a line in it.
+    Location,
+    /// One entry of `llvm.global_ctors` or `llvm.global_dtors`, under that list's name. It counts
+    /// only if its module has the prevailing definition of `key`.
+    Structor {
+        key: Option<u32>,
+    },
+    /// A list such as `llvm.used`, which keeps its members alive and is not itself in the image.
     UsedList,
-    /// The CPU device's copy of an offload entry, which no runtime reads.
-    OffloadEntry,
+    /// What no unit needs, such as the CPU device's copy of an offload entry.
+    Unused,
 }
 
 /// How one global refers to another.
@@ -39,28 +51,83 @@ pub enum Use {
     Address,
 }
 
+/// Half of a BLAKE3 hash.
+pub type Fingerprint = [u8; 16];
+
 #[derive(Debug, Default, Clone, Serialize, Deserialize)]
 pub struct Global {
     /// Empty for an unnamed one.
     pub name: BString,
     pub shape: Shape,
+    pub keywords: Keywords,
     pub is_defined: bool,
-    pub is_local: bool,
-    /// `weak` or `linkonce` without the promise that all definitions are alike.
-    pub is_interposable: bool,
     /// `constant`, and not `externally_initialized`.
     pub is_constant: bool,
-    pub has_unnamed_addr: bool,
-    /// A source location for the OpenMP runtime, which the program itself never sees.
-    pub is_location: bool,
+    /// An OpenMP source location, known or unknown, which the program itself never sees.
+    pub is_ident: bool,
     /// A constant that offlink has named after its value. The first of that name serves all modules.
     pub is_literal: bool,
-    /// Thread-local, in a section of its own, or set by the host: its identity always matters.
+    /// Thread-local or set by the host: its identity always matters.
     pub is_placed: bool,
+    /// In a section that the program named, whose contents and order it may rely on.
+    pub has_own_section: bool,
     pub address_space: u32,
     pub calls_indirectly: bool,
+    pub is_noinline: bool,
+    /// Its inline assembly may define data, of which a copy of the function would have its own.
+    pub holds_state: bool,
+    /// The words of its inline assembly that could be symbols.
+    pub assembly_words: Vec<BString>,
     /// A function's instructions; the bytes of a variable's text.
     pub size: u32,
     /// Indices into the same module's globals.
     pub uses: Vec<(u32, Use)>,
+    /// A hash of its own code or value, without metadata and without the names that it refers to.
+    pub content: Fingerprint,
+    /// For an inline function or the like: equal only for definitions that behave alike.
+    pub behaviour: Option<Fingerprint>,
+}
+
+impl Global {
+    pub fn is_local(&self) -> bool {
+        matches!(self.keywords.linkage, Linkage::Private | Linkage::Internal) && !self.is_literal
+    }
+
+    /// Whether the linker may put another, different definition in its place.
+    pub fn is_interposable(&self) -> bool {
+        matches!(self.keywords.linkage, Linkage::Weak | Linkage::LinkOnce | Linkage::Common)
+    }
+
+    pub fn has_unnamed_addr(&self) -> bool {
+        self.keywords.address == Address::Unnamed
+    }
+
+    pub fn is_code(&self) -> bool {
+        matches!(self.shape, Shape::Function | Shape::Kernel | Shape::Alias)
+    }
+}
+
+impl Summary {
+    pub fn refused(obstacle: Obstacle) -> Summary {
+        Summary { obstacle: Some(obstacle), ..Summary::default() }
+    }
+
+    /// Whether the text, as it was read, defines just what the bitcode's symbol table lists.
+    pub fn agrees_with(&self, symbols: &[Symbol]) -> bool {
+        let is_symbol = |global: &&Global| {
+            use Linkage::*;
+            let linkage = global.keywords.linkage;
+            global.is_defined
+                && !matches!(linkage, Private | Internal | AvailableExternally | Appending)
+        };
+        let is_strong = |global: &Global| global.keywords.linkage == Linkage::External;
+        let read: HashSet<_> = self
+            .globals
+            .iter()
+            .filter(is_symbol)
+            .map(|global| (&global.name, is_strong(global)))
+            .collect();
+        let listed = symbols.iter().filter(|symbol| symbol.defined);
+        read == listed.map(|symbol| (&symbol.name, symbol.is_strong_definition())).collect()
+    }
 }

@@ -1,28 +1,49 @@
 //! What a unit holds, as the planner tells the renderer.
 
-use crate::resolve::Fate;
+use crate::format::symbols::Visibility;
 use bstr::BString;
 use serde::Serialize;
 
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Clone)]
 pub struct Unit {
-    /// Grouped by module.
+    /// Its roots first, and then what they refer to, in order of first use.
     pub members: Vec<Member>,
     pub kernels: Vec<BString>,
-    /// The symbols that it expects from another unit.
-    pub imports: Vec<BString>,
     /// A guess at its compile time, in instructions.
     pub cost: u64,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Clone, Serialize)]
 pub struct Member {
     /// Left out of keys, which name the module by its content.
     #[serde(skip)]
     pub module: usize,
     pub global: usize,
-    /// `None` if it keeps its own linkage.
-    pub fate: Option<Fate>,
+    pub role: Role,
     /// The global name of a local symbol that must be seen from outside its unit.
     pub promoted: Option<BString>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+pub enum Naming {
+    StandIn,
+    /// The optimiser knows the OpenMP runtime's symbols by name.
+    Real,
+    /// The same, for a function to which the optimiser may add the first call.
+    Awaited,
+}
+
+/// What a unit does with a definition.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+pub enum Role {
+    /// It has a copy, or the only definition, which nothing else can see.
+    Private {
+        /// Whether the whole program ignores its address; `None` if only its own module knows it.
+        unnamed_addr: Option<bool>,
+        naming: Naming,
+    },
+    /// It has the one real definition, as a global symbol.
+    Exposed { visibility: Visibility, unnamed_addr: bool, may_be_weak: bool },
+    /// Something else defines it. If its value or body `is_known`, the optimiser may use that.
+    Imported { visibility: Visibility, is_known: bool },
 }

@@ -1,6 +1,6 @@
 //! Optimises merged modules and generates their code.
 
-use super::{Codegen, Compile, Product, merge};
+use super::{Codegen, Compile, Product, Source, merge};
 use crate::ffi::{Constant, Llvm, Machine, Module};
 use crate::format::ptx;
 use crate::format::target::{Family, Target};
@@ -16,14 +16,19 @@ const STRUCTOR_LISTS: [(&[u8], &str); 2] =
 
 pub fn compile(llvm: &'static Llvm, job: &Compile) -> Result<BString> {
     let context = llvm.context();
-    let mut module = merge::merge(&context, &job.modules)?;
+    context.merge_debug_types();
+    let mut module = match &job.source {
+        Source::Unit { text, .. } => context.parse(text)?,
+        Source::Modules(modules) => merge::merge(&context, modules)?,
+    };
+    context.discard_value_names(true);
     module.verify()?;
     let target = Target::new(&job.codegen.triple, "");
     let machine = machine(llvm, &module, &target, &job.codegen)?;
-    module.run_passes(&format!("lto<O{}>", job.codegen.opt_level), &machine)?;
+    module.run_passes(&job.codegen.pipeline, job.codegen.vectorises, &machine)?;
     match job.codegen.product {
         Product::Bitcode => Ok(module.to_bitcode()),
-        Product::Ptx if job.is_unit => {
+        Product::Ptx if matches!(job.source, Source::Unit { .. }) => {
             Ok(ptx::sort_variables(&module.emit(&machine, LLVMAssemblyFile)?).into())
         }
         Product::Ptx => module.emit(&machine, LLVMAssemblyFile),
@@ -32,7 +37,7 @@ pub fn compile(llvm: &'static Llvm, job: &Compile) -> Result<BString> {
                 STRUCTOR_LISTS.iter().any(|(list, _)| module.global(list).is_some());
             if has_structors && target.family() == Some(Family::Amdgpu) {
                 // It makes the kernels that walk the arrays, and must still find the lists.
-                module.run_passes("amdgpu-lower-ctor-dtor", &machine)?;
+                module.run_passes("amdgpu-lower-ctor-dtor", false, &machine)?;
             }
             STRUCTOR_LISTS
                 .iter()
@@ -54,7 +59,7 @@ fn machine(
         _ if target.machine() == "aarch64" => "AArch64",
         _ => "X86",
     };
-    let level = match codegen.opt_level {
+    let level = match codegen.level {
         0 => LLVMCodeGenLevelNone,
         1 => LLVMCodeGenLevelLess,
         2 => LLVMCodeGenLevelDefault,

@@ -5,8 +5,8 @@
 
 use super::Input;
 use crate::ffi::{Context, Global, Module};
+use crate::format::bitcode;
 use crate::format::symbols::Visibility;
-use crate::format::{FileType, bitcode};
 use crate::resolve::Fate;
 use anyhow::{Context as _, Result};
 use bstr::ByteSlice;
@@ -21,23 +21,15 @@ struct Pending {
 }
 
 pub fn merge<'context>(context: &'context Context, inputs: &[Input]) -> Result<Module<'context>> {
-    context.merge_debug_types();
     // NVPTX hashes this name into the symbols of constructors.
     let mut merged = context.empty_module(c"ld-temp.o");
     let mut pending = Vec::new();
     // LTO links the modules that have a summary last.
     let mut inputs: Vec<_> = inputs.iter().collect();
-    inputs.sort_by_cached_key(|input| {
-        is_bitcode(input) && bitcode::has_summary(&input.code).unwrap_or(false)
-    });
+    inputs.sort_by_cached_key(|input| bitcode::has_summary(&input.code).unwrap_or(false));
+    context.discard_value_names(true);
     for input in inputs {
-        context.discard_value_names(is_bitcode(input));
-        let module = if is_bitcode(input) {
-            context.open_bitcode(&input.code)
-        } else {
-            context.parse(&input.code)
-        }?;
-        context.discard_value_names(true);
+        let module = context.open_bitcode(&input.code)?;
         let anchors = prepare(&module, input, &mut pending);
         merged.link(module)?;
         (0..anchors).for_each(|number| merged.delete_variable(&anchor_name(number)));
@@ -51,10 +43,6 @@ pub fn merge<'context>(context: &'context Context, inputs: &[Input]) -> Result<M
         );
     }
     Ok(merged)
-}
-
-fn is_bitcode(input: &Input) -> bool {
-    FileType::of(&input.code) == FileType::Bitcode
 }
 
 fn anchor_name(number: usize) -> Vec<u8> {
@@ -128,17 +116,6 @@ fn finish(global: Global, fate: Fate, linkage: LLVMLinkage) {
         Fate::Kept { visibility, unnamed_addr } => {
             global.set_unnamed_address(unnamed_addr);
             global.set_linkage(linkage);
-            set_visibility(visibility);
-        }
-        Fate::Imported { visibility, is_known } => {
-            if !is_known {
-                global.remove_initializer();
-            }
-            global.set_linkage(if is_known {
-                LLVMAvailableExternallyLinkage
-            } else {
-                LLVMExternalLinkage
-            });
             set_visibility(visibility);
         }
     }

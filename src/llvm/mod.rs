@@ -8,7 +8,7 @@ mod pool;
 pub mod worker;
 
 pub use host_bitcode::HostBitcode;
-pub use pool::{Pools, WorkerFailed};
+pub use pool::{Pools, Rejected, WorkerFailed};
 
 use crate::resolve::Fate;
 use bstr::BString;
@@ -18,6 +18,8 @@ use serde::{Deserialize, Serialize};
 pub enum Job {
     /// Bitcode to text, with local values numbered.
     Disassemble(BString),
+    /// Text for this machine to bitcode, with a symbol table.
+    Assemble(BString),
     Compile(Compile),
     /// Host bitcode to an encoded [`HostBitcode`].
     ReadHost(BString),
@@ -35,10 +37,16 @@ pub struct Output {
 /// Link-time optimisation and code generation.
 #[derive(Serialize, Deserialize)]
 pub struct Compile {
-    pub modules: Vec<Input>,
-    /// A unit need not have the bytes that stock would give it.
-    pub is_unit: bool,
+    pub source: Source,
     pub codegen: Codegen,
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum Source {
+    /// One module of text, and the symbols that its object must keep.
+    Unit { text: BString, exposed: Vec<BString> },
+    /// All the bitcode of an image, which is to get stock's very bytes.
+    Modules(Vec<Input>),
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -46,7 +54,12 @@ pub struct Codegen {
     pub triple: String,
     pub cpu: String,
     pub features: String,
-    pub opt_level: u8,
+    /// Such as `lto<O3>`.
+    pub pipeline: String,
+    /// Whether straight-line code is vectorised, as loops always are.
+    pub vectorises: bool,
+    /// The optimisation level of code generation.
+    pub level: u8,
     pub product: Product,
 }
 
@@ -60,25 +73,38 @@ pub enum Product {
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Input {
-    /// Bitcode or text.
     pub code: BString,
     /// What becomes of each of its global definitions.
     pub fates: Vec<(BString, Fate)>,
 }
 
+impl Source {
+    pub fn size(&self) -> usize {
+        match self {
+            Source::Unit { text, .. } => text.len(),
+            Source::Modules(modules) => modules.iter().map(|module| module.code.len()).sum(),
+        }
+    }
+
+    /// A generous guess at the memory that compiling it needs.
+    pub fn memory(&self) -> u64 {
+        let expansion = if matches!(self, Source::Unit { .. }) { 15 } else { BITCODE_EXPANSION };
+        BASE_MEMORY + self.size() as u64 * expansion
+    }
+}
+
+const BASE_MEMORY: u64 = 64 << 20;
+const BITCODE_EXPANSION: u64 = 60;
+
 impl Job {
     /// A generous guess at the memory that the job needs.
     pub fn memory(&self) -> u64 {
-        let expanded =
-            |code: &BString| code.len() as u64 * if code.starts_with(b"BC") { 60 } else { 15 };
-        (64 << 20)
-            + match self {
-                Job::Compile(compile) => {
-                    compile.modules.iter().map(|input| expanded(&input.code)).sum()
-                }
-                Job::Disassemble(code) | Job::ReadHost(code) | Job::StripHost(code) => {
-                    expanded(code)
-                }
-            }
+        match self {
+            Job::Compile(compile) => compile.source.memory(),
+            Job::Disassemble(code)
+            | Job::Assemble(code)
+            | Job::ReadHost(code)
+            | Job::StripHost(code) => BASE_MEMORY + code.len() as u64 * BITCODE_EXPANSION,
+        }
     }
 }

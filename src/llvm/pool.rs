@@ -4,12 +4,11 @@ use super::worker::{self, Reply, Setup};
 use super::{Job, Output};
 use crate::exec::{self, interrupt};
 use crate::lock;
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result};
 use bstr::{BString, ByteSlice};
 use std::collections::HashMap;
 use std::fs::File;
 use std::os::unix::fs::FileExt;
-use std::os::unix::process::ExitStatusExt;
 use std::process::Stdio;
 use std::sync::Mutex;
 
@@ -23,6 +22,18 @@ impl std::error::Error for WorkerFailed {}
 impl std::fmt::Display for WorkerFailed {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
         write!(f, "an LLVM worker {}", self.0)
+    }
+}
+
+/// LLVM has found fault with a module, and would do so again.
+#[derive(Debug)]
+pub struct Rejected(pub String);
+
+impl std::error::Error for Rejected {}
+
+impl std::fmt::Display for Rejected {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.write_str(&self.0)
     }
 }
 
@@ -62,10 +73,10 @@ impl Pools {
         lock(&self.idle).entry(setup.clone()).or_default().push(worker);
         match reply {
             Ok(_) if diagnostics.lines().any(|line| line.starts_with(b"error:")) => {
-                Err(anyhow!("{diagnostics}"))
+                Err(Rejected(diagnostics.to_string()).into())
             }
             Ok(bytes) => Ok(Output { bytes, diagnostics }),
-            Err(message) => Err(anyhow!("{diagnostics}{message}")),
+            Err(message) => Err(Rejected(format!("{diagnostics}{message}")).into()),
         }
     }
 }
@@ -116,8 +127,14 @@ impl Worker {
             Err(error) => return error.into(),
         };
         let stderr = self.new_stderr();
-        if self.is_ready && (status.signal().is_none() || stderr.contains_str("LLVM ERROR")) {
-            return anyhow!("{}", stderr.strip_prefix(b"error: ").unwrap_or(&stderr).as_bstr());
+        let has_verdict = stderr.starts_with(b"error: ")
+            || stderr.contains_str("\nerror: ")
+            || stderr.contains_str("LLVM ERROR");
+        if self.is_ready && has_verdict && !stderr.contains_str("out of memory") {
+            return Rejected(
+                stderr.strip_prefix(b"error: ").unwrap_or(&stderr).as_bstr().to_string(),
+            )
+            .into();
         }
         let first_line = stderr.lines().next().unwrap_or_default().as_bstr();
         WorkerFailed(format!("{} {first_line}", exec::describe_exit(status)).trim_end().to_owned())

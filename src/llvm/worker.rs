@@ -79,6 +79,10 @@ fn perform(llvm: &'static Llvm, job: &Job) -> Result<BString> {
             context.discard_value_names(FileType::of(bitcode) == FileType::Bitcode);
             Ok(context.parse(bitcode)?.to_text())
         }
+        Job::Assemble(text) => {
+            llvm.load_backend(if cfg!(target_arch = "aarch64") { "AArch64" } else { "X86" });
+            Ok(context.parse(text)?.to_bitcode())
+        }
         Job::ReadHost(bitcode) => {
             Ok(postcard::to_stdvec(&host_bitcode::read(&context.open_bitcode(bitcode)?))?.into())
         }

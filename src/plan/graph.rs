@@ -1,8 +1,11 @@
 //! The definitions of a whole device program and their references, after symbol resolution.
 
-use crate::ir::{Global, Obstacle, Shape, Summary, Use};
-use crate::resolve::{Fate, Resolution};
-use std::collections::HashMap;
+use super::Program;
+use crate::ir::{Global, Linkage, Shape, Use};
+use crate::obstacle::{Obstacle, Refusal};
+use crate::resolve::Fate;
+use bstr::BString;
+use std::collections::{HashMap, HashSet};
 
 pub type Node = usize;
 
@@ -17,11 +20,14 @@ pub struct Definition<'a> {
     pub module: usize,
     pub index: usize,
     pub global: &'a Global,
-    /// What a whole-program link would do with it. `None` for local symbols.
+    /// What a whole-program link would do with it. `None` for what is no symbol of the image.
     pub fate: Option<Fate>,
+    /// If this is a twin, the definition that it behaves like. A twin is a file's own copy of an
+    /// inline function. Using it keeps other files, which a program may or may not have, out of keys.
+    twin_of: Option<Node>,
     pub uses: Vec<(Node, Use)>,
     /// The symbols that it needs and no module defines.
-    pub undefined: Vec<&'a [u8]>,
+    pub undefined: Vec<&'a BString>,
 }
 
 impl Definition<'_> {
@@ -30,79 +36,131 @@ impl Definition<'_> {
     }
 
     pub fn is_code(&self) -> bool {
-        matches!(self.global.shape, Shape::Function | Shape::Kernel | Shape::Alias)
+        self.global.is_code()
+    }
+}
+
+/// Which definition stands for each symbol.
+struct Choices<'a> {
+    /// A module and an index into its globals.
+    chosen: HashMap<&'a BString, (usize, usize)>,
+    /// The functions whose address some module takes.
+    addressed: HashSet<&'a BString>,
+}
+
+impl<'a> Choices<'a> {
+    fn new(program: &Program<'a>) -> Self {
+        let (mut chosen, mut addressed) = (HashMap::new(), HashSet::new());
+        let all = || {
+            program.summaries.iter().enumerate().flat_map(|(module, summary)| {
+                summary
+                    .globals
+                    .iter()
+                    .enumerate()
+                    .map(move |(index, global)| (module, index, global))
+            })
+        };
+        let symbols = || all().filter(|(_, _, global)| global.is_defined && !global.is_local());
+        for (module, index, global) in symbols() {
+            // Literals, and bodies that are only there to be inlined, are no symbols to the linker.
+            if program.resolution.prevailing(&global.name).is_none_or(|(owner, _)| owner == module)
+            {
+                chosen.entry(&global.name).or_insert((module, index));
+            }
+        }
+        // Among definitions that behave alike, the choice is free. A library's is the steadiest.
+        let rank =
+            |module: usize| (!program.is_in_archive[module], &program.summaries[module].source);
+        for (module, index, global) in symbols().filter(|(_, _, global)| global.behaviour.is_some())
+        {
+            if let Some(best) = chosen.get_mut(&global.name)
+                && program.summaries[best.0].globals[best.1].behaviour == global.behaviour
+                && rank(module) < rank(best.0)
+            {
+                *best = (module, index);
+            }
+        }
+        for (module, _, global) in all() {
+            let uses = global.uses.iter().filter(|(_, how)| *how != Use::Call);
+            let used = uses.map(|(used, _)| &program.summaries[module].globals[*used as usize]);
+            addressed.extend(used.filter(|used| used.is_code()).map(|used| &used.name));
+        }
+        Choices { chosen, addressed }
     }
 }
 
 impl<'a> Graph<'a> {
-    pub fn new(summaries: &[&'a Summary], resolution: &Resolution) -> Result<Graph<'a>, Obstacle> {
-        let mut graph = Graph { nodes: Vec::new(), by_name: HashMap::new(), runtime: None };
-        if !resolution.uneven_commons.is_empty() {
-            return Err("common symbols of different sizes".into());
+    pub fn new(program: &Program<'a>) -> Result<Graph<'a>, Refusal> {
+        if !program.resolution.uneven_commons.is_empty() {
+            return Err(Obstacle::UnevenCommons.into());
         }
-        let mut own_nodes = Vec::new();
+        let summaries = program.summaries;
+        let choices = Choices::new(program);
+        let mut graph = Graph { nodes: Vec::new(), by_name: HashMap::new(), runtime: None };
+        let (mut own_nodes, mut twins) = (Vec::new(), Vec::new());
         for (module, summary) in summaries.iter().enumerate() {
-            if let Some(obstacle) = &summary.obstacle {
-                return Err(obstacle.clone());
-            }
-            let globals = summary.globals.iter().enumerate();
-            own_nodes.push(
-                globals
-                    .map(|(index, global)| graph.add(module, index, global, resolution))
-                    .collect::<Vec<_>>(),
-            );
+            let add = |index| graph.add(program, &choices, module, index, &mut twins);
+            own_nodes.push((0..summary.globals.len()).map(add).collect::<Vec<_>>());
+        }
+        for twin in twins {
+            graph.nodes[twin].twin_of = graph.find(&graph.nodes[twin].global.name);
         }
         for node in &mut graph.nodes {
             for (used, how) in &node.global.uses {
-                let name = summaries[node.module].globals[*used as usize].name.as_slice();
-                match own_nodes[node.module][*used as usize]
-                    .or_else(|| graph.by_name.get(name).copied())
-                {
+                let name = &summaries[node.module].globals[*used as usize].name;
+                let own = own_nodes[node.module][*used as usize];
+                match own.or_else(|| graph.by_name.get(name.as_slice()).copied()) {
                     Some(target) => node.uses.push((target, *how)),
                     None => node.undefined.push(name),
                 }
             }
         }
         let has_kernels =
-            |module: usize| summaries[module].globals.iter().any(|g| g.shape == Shape::Kernel);
-        graph.runtime = graph
-            .find(b"__kmpc_target_init")
-            .map(|node| graph.nodes[node].module)
-            .filter(|m| !has_kernels(*m));
+            |module: &usize| summaries[*module].globals.iter().any(|g| g.shape == Shape::Kernel);
+        let runtime = graph.find(b"__kmpc_target_init").map(|node| graph.nodes[node].module);
+        graph.runtime = runtime.filter(|module| !has_kernels(module));
         Ok(graph)
     }
 
-    /// Makes a node of `global`, unless it is a declaration or has lost to another definition.
+    /// Makes a node of a global, unless it is a declaration or another definition stands for it.
     fn add(
         &mut self,
+        program: &Program<'a>,
+        choices: &Choices,
         module: usize,
         index: usize,
-        global: &'a Global,
-        resolution: &Resolution,
+        twins: &mut Vec<Node>,
     ) -> Option<Node> {
-        let fate = match global {
-            Global { is_literal: true, .. } if self.find(&global.name).is_some() => {
-                Some(Fate::Dropped)
-            }
-            Global { is_literal: true, .. } => Some(Fate::Private { unnamed_addr: true }),
-            Global { is_local: true, .. } => None,
-            _ => resolution.fate(module, &global.name),
-        };
-        if !global.is_defined || fate == Some(Fate::Dropped) {
+        let globals = &program.summaries[module].globals;
+        let (global, node) = (&globals[index], self.nodes.len());
+        let mut fate = None;
+        if let Shape::Structor { key: Some(key) } = global.shape {
+            let key = &globals[key as usize];
+            program
+                .resolution
+                .prevailing(&key.name)
+                .is_none_or(|(owner, _)| owner == module || key.is_local())
+                .then_some(())?;
+        } else if !global.is_defined {
             return None;
+        } else if !global.is_local() && global.keywords.linkage != Linkage::Appending {
+            let chosen = choices.chosen.get(&global.name)?;
+            fate = fate_of(program, global);
+            if *chosen == (module, index) {
+                self.by_name.insert(&global.name, node);
+            } else {
+                let behaviour = program.summaries[chosen.0].globals[chosen.1].behaviour;
+                let is_alike = behaviour.is_some() && global.behaviour == behaviour;
+                let is_only_called =
+                    global.shape == Shape::Function && !choices.addressed.contains(&global.name);
+                (is_alike && is_only_called).then_some(())?;
+                fate = fate.map(as_private);
+                twins.push(node);
+            }
         }
-        if fate.is_some() {
-            self.by_name.insert(&global.name, self.nodes.len());
-        }
-        self.nodes.push(Definition {
-            module,
-            index,
-            global,
-            fate,
-            uses: Vec::new(),
-            undefined: Vec::new(),
-        });
-        Some(self.nodes.len() - 1)
+        let (uses, undefined) = Default::default();
+        self.nodes.push(Definition { module, index, global, fate, twin_of: None, uses, undefined });
+        Some(node)
     }
 
     pub fn find(&self, name: &[u8]) -> Option<Node> {
@@ -117,32 +175,61 @@ impl<'a> Graph<'a> {
         Some(self.nodes[node].module) == self.runtime
     }
 
+    /// The one node that stands for `node` and all its twins.
+    pub fn original(&self, node: Node) -> Node {
+        self.nodes[node].twin_of.unwrap_or(node)
+    }
+
     /// `roots` and what they refer to, in an order that depends on nothing else. The walk goes on
-    /// from a node only if `look_into` says so.
+    /// from a node only if `look_into` says so. The first of a function's twins serves for all.
     pub fn reach(
         &self,
         roots: impl IntoIterator<Item = Node>,
-        mut look_into: impl FnMut(Node) -> bool,
+        look_into: impl FnMut(Node) -> bool,
     ) -> Vec<Node> {
-        let mut seen = vec![0u64; self.nodes.len().div_ceil(64)];
-        let mut is_new = |node: Node| {
-            let (word, bit) = (&mut seen[node / 64], 1 << (node % 64));
-            std::mem::replace(word, *word | bit) & bit == 0
-        };
+        let mut seen = HashSet::new();
+        self.walk(roots, look_into, |node| seen.insert(self.original(node)))
+    }
+
+    /// All that any unit with one of `roots` could hold.
+    pub fn live(&self, roots: impl IntoIterator<Item = Node>) -> Vec<Node> {
+        let mut is_seen = vec![false; self.nodes.len()];
+        self.walk(roots, |_| true, |node| !std::mem::replace(&mut is_seen[node], true))
+    }
+
+    fn walk(
+        &self,
+        roots: impl IntoIterator<Item = Node>,
+        mut look_into: impl FnMut(Node) -> bool,
+        mut is_new: impl FnMut(Node) -> bool,
+    ) -> Vec<Node> {
         let mut reached: Vec<_> = roots.into_iter().filter(|root| is_new(*root)).collect();
         let mut next = 0;
         while let Some(&node) = reached.get(next) {
             next += 1;
             if look_into(node) {
-                reached.extend(
-                    self.nodes[node]
-                        .uses
-                        .iter()
-                        .map(|(used, _)| *used)
-                        .filter(|used| is_new(*used)),
-                );
+                let used = self.nodes[node].uses.iter().map(|(used, _)| *used);
+                reached.extend(used.filter(|used| is_new(*used)));
             }
         }
         reached
+    }
+}
+
+fn fate_of(program: &Program, global: &Global) -> Option<Fate> {
+    if global.is_literal {
+        return Some(Fate::Private { unnamed_addr: true });
+    }
+    let (_, fate) = program.resolution.prevailing(&global.name)?;
+    let is_internalised = program.exports_only_kernels
+        && global.shape == Shape::Function
+        && !program.resolution.is_pinned(&global.name);
+    Some(if is_internalised { as_private(fate) } else { fate })
+}
+
+fn as_private(fate: Fate) -> Fate {
+    match fate {
+        Fate::Kept { unnamed_addr, .. } => Fate::Private { unnamed_addr },
+        other => other,
     }
 }

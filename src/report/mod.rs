@@ -37,6 +37,9 @@ pub struct Report {
     pub notes: Vec<String>,
     /// Names the cache entry that lists those inputs.
     pub facts: Option<String>,
+    /// For a link that is done in several runs of offlink: the driver that starts them, and the
+    /// `facts` of the link before.
+    pub driver: Option<(String, Option<String>)>,
 }
 
 #[derive(Debug, Default, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -47,6 +50,8 @@ pub enum Outcome {
     Linked,
     /// It was handed to the real tool.
     Stock,
+    /// The driver linked device code, and never called offlink.
+    Absent,
     #[default]
     Failed,
 }
@@ -55,7 +60,28 @@ pub enum Outcome {
 pub struct ImageReport {
     pub target: String,
     pub units: usize,
+    /// The cause, if it was not split.
     pub not_split: Option<String>,
+    /// The file that has that cause.
+    pub file: Option<String>,
+    pub remedy: Option<String>,
+}
+
+pub struct NotSplit {
+    pub cause: String,
+    pub file: Option<String>,
+    pub remedy: String,
+}
+
+impl ImageReport {
+    pub fn new(target: String, units: usize, not_split: Option<NotSplit>) -> Self {
+        match not_split {
+            Some(NotSplit { cause, file, remedy }) => {
+                ImageReport { target, units, not_split: Some(cause), file, remedy: Some(remedy) }
+            }
+            None => ImageReport { target, units, not_split: None, file: None, remedy: None },
+        }
+    }
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -102,6 +128,26 @@ pub fn report_name(output: &Path) -> PathBuf {
 }
 
 impl Report {
+    /// Adds an earlier run of the same link.
+    fn add(&mut self, earlier: Report) {
+        self.total_ms += earlier.total_ms;
+        self.images.extend(earlier.images);
+        self.notes.extend(earlier.notes);
+        for (stage, by_image) in earlier.compiled {
+            self.compiled.entry(stage).or_default().extend(by_image);
+        }
+        for (reason, count) in earlier.stats.bypasses {
+            *self.stats.bypasses.entry(reason).or_default() += count;
+        }
+        for (name, theirs) in earlier.stats.stages {
+            let ours = self.stats.stages.entry(name).or_default();
+            ours.hits += theirs.hits;
+            ours.misses += theirs.misses;
+            ours.saved_ms += theirs.saved_ms;
+            ours.spent_ms += theirs.spent_ms;
+        }
+    }
+
     /// Speaks up if `OFFLINK_VERIFY` found a cached result to be wrong.
     pub fn warn_of_differences(&self) {
         for (stage, stats) in self.stats.stages.iter().filter(|(_, stats)| stats.differed > 0) {
@@ -143,6 +189,11 @@ impl<'a> Recorder<'a> {
         for doubt in doubts.iter().filter(|doubt| seen.insert(&doubt.reason)) {
             self.bypass(&format!("not cached: {}", doubt.reason), doubt.detail.clone());
         }
+    }
+
+    /// Makes this run's report a part of that of all the runs that `driver` starts.
+    pub fn is_part_of(&self, driver: String) {
+        lock(&self.state).report.driver = Some((driver, None));
     }
 
     pub fn failed_with(&self, error: &anyhow::Error) {
@@ -225,19 +276,38 @@ impl<'a> Recorder<'a> {
 
     /// Returns the report, and the trouble to warn of.
     pub fn finish(self, name: &Path, outcome: Outcome) -> (Report, Option<String>) {
-        let State { mut report, facts, trouble, .. } = std::mem::take(&mut *lock(&self.state));
+        let State { mut report, mut facts, trouble, .. } = std::mem::take(&mut *lock(&self.state));
+        report.outcome = outcome;
+        report.total_ms = self.began.elapsed().as_millis() as u64;
+        report.stats = self.cache.session_stats();
         if outcome != Outcome::Hit {
-            let previous =
-                self.cache.report(Some(name.as_os_str().as_encoded_bytes())).ok().flatten();
-            let previous =
-                previous.and_then(|json| serde_json::from_str::<Report>(&json).ok()?.facts);
+            let previous = self.previous(name).unwrap_or_default();
+            let mut facts_before = previous.facts.clone();
+            match (&mut report.driver, &previous.driver) {
+                (Some((ours, before)), Some((theirs, their_before))) if ours == theirs => {
+                    facts.extend(self.facts(facts_before.as_deref()).unwrap_or_default());
+                    facts_before.clone_from(their_before);
+                    before.clone_from(their_before);
+                    report.add(previous);
+                }
+                (Some((_, before)), _) => before.clone_from(&facts_before),
+                (None, _) => {}
+            }
             if outcome == Outcome::Linked {
-                let old = previous.and_then(|id| self.cache.peek::<Facts>(&facts_key(&id)));
-                report.changes = old.map(|old| changes(&old, &facts));
+                report.changes =
+                    self.facts(facts_before.as_deref()).map(|old| changes(&old, &facts));
                 let id = report.facts.get_or_insert_with(|| digest(&facts).to_string());
                 self.cache.put(&facts_key(id), &facts, Duration::ZERO);
             } else {
-                report.facts = previous;
+                report.facts = facts_before;
+            }
+            // The host link is the driver's own, so the images are all that there is to hit.
+            let images = report.stats.stages.get("device_link");
+            if report.driver.is_some()
+                && outcome == Outcome::Linked
+                && images.is_some_and(|stage| stage.misses == 0)
+            {
+                report.outcome = Outcome::Hit;
             }
         }
         report.images.sort_by(|a, b| a.target.cmp(&b.target));
@@ -247,11 +317,18 @@ impl<'a> Recorder<'a> {
             .flat_map(|images| images.values_mut())
             .for_each(|kernels| kernels.sort());
         report.output = name.display().to_string();
-        report.outcome = outcome;
         report.time = humantime::format_rfc3339_seconds(SystemTime::now()).to_string();
-        report.total_ms = self.began.elapsed().as_millis() as u64;
-        report.stats = self.cache.session_stats();
         (report, trouble)
+    }
+
+    /// The report of the last link of `output`.
+    pub fn previous(&self, output: &Path) -> Option<Report> {
+        let json = self.cache.report(Some(output.as_os_str().as_encoded_bytes())).ok()??;
+        serde_json::from_str(&json).ok()
+    }
+
+    fn facts(&self, id: Option<&str>) -> Option<Facts> {
+        self.cache.peek(&facts_key(id?))
     }
 }
 

@@ -1,10 +1,11 @@
 //! Runs the heavy, independent jobs of a link: cached, longest first, here or on a cluster.
 
+use super::programs::Programs;
 use super::slurm;
 use crate::cache::Key;
 use crate::exec::{self, Scratch, in_parallel};
 use crate::llvm::worker::Setup;
-use crate::llvm::{Job, Output, Pools};
+use crate::llvm::{Job, Output, Pools, Source};
 use crate::session::Session;
 use crate::toolchain::Tool;
 use crate::ui;
@@ -24,6 +25,7 @@ pub struct Work {
 #[derive(Serialize, Deserialize)]
 pub enum Action {
     Llvm { options: Vec<BString>, job: Job },
+    Programs { programs: Programs, source: Source },
     Ptxas { args: Vec<OsString>, ptx: BString },
 }
 
@@ -31,6 +33,7 @@ impl Work {
     fn memory(&self) -> u64 {
         match &self.action {
             Action::Llvm { job, .. } => job.memory(),
+            Action::Programs { source, .. } => source.memory(),
             Action::Ptxas { ptx, .. } => (64 << 20) + 100 * ptx.len() as u64,
         }
     }
@@ -39,6 +42,9 @@ impl Work {
         match &self.action {
             Action::Llvm { options, job } => workers
                 .run(&Setup { library: self.tool.path.clone(), options: options.clone() }, job),
+            Action::Programs { programs, source } => {
+                programs.compile(&self.tool, source, scratch, verbose)
+            }
             Action::Ptxas { args, ptx } => {
                 // Newer cubins record the command line, so it names the same files every time.
                 let dir = Scratch::temporary_in(scratch.dir())?;
@@ -112,7 +118,7 @@ pub fn run(
             if !is_last_round && cache.is_being_computed(&task.key) {
                 return Ok(None);
             }
-            let output = session.cached(&task.key, || {
+            let output = session.cached_if_made_by(&[&work.tool], &task.key, || {
                 let _span = session.recorder.span(task.key.kind.stage, target);
                 work.perform(&session.workers, &session.scratch, session.tracing.verbose)
                     .inspect(|_| on_compiled(task))

@@ -23,8 +23,29 @@ pub struct Toolchain {
     pub clang: PathBuf,
     pub major: u32,
     pub profile: Profile,
-    /// `None` if clang is linked statically.
-    pub lib_llvm: Option<PathBuf>,
+    pub lib_llvm: Option<LibLlvm>,
+}
+
+pub enum LibLlvm {
+    /// The one that clang itself loads.
+    Needed(PathBuf),
+    /// One that lies beside a static clang, and may be of another build.
+    Beside(PathBuf),
+}
+
+impl LibLlvm {
+    pub fn path(&self) -> &Path {
+        let (LibLlvm::Needed(path) | LibLlvm::Beside(path)) = self;
+        path
+    }
+}
+
+/// The version that names the directory of clang's own headers, if there is only one. That saves
+/// starting clang to ask.
+fn version_of_headers(lib: &Path) -> Option<u32> {
+    let names = lib.join("clang").read_dir().ok()?.flatten().map(|entry| entry.file_name());
+    let mut versions = names.map(|name| first_number(name.as_bytes()));
+    versions.next()?.filter(|first| versions.all(|other| other == Some(*first)))
 }
 
 /// The first number in a text such as `libLLVM.so.19.1` or `22.1.8`.
@@ -34,13 +55,14 @@ fn first_number(text: &[u8]) -> Option<u32> {
 
 impl Toolchain {
     pub fn at(clang: &Path, watch: &Watch) -> Result<Toolchain> {
-        let needs = Needs::of(clang);
+        let (needs, lib) = (Needs::of(clang), clang.with_file_name("../lib"));
         // The library that holds all of LLVM, not one of a build that has a library for each part.
         let is_whole = |name: &&std::ffi::OsString| {
             ["libLLVM.so", "libLLVM-"].iter().any(|p| name.as_bytes().starts_with_str(p))
         };
-        let library = needs.libraries.iter().find(is_whole);
-        let major = match library.and_then(|name| first_number(name.as_bytes())) {
+        let needed = needs.libraries.iter().find(is_whole);
+        let named = needed.and_then(|name| first_number(name.as_bytes()));
+        let major = match named.or_else(|| version_of_headers(&lib)) {
             Some(major) => major,
             None => {
                 let version =
@@ -50,12 +72,15 @@ impl Toolchain {
             }
         };
         watch.is_file(clang);
-        Ok(Toolchain {
-            clang: clang.to_owned(),
-            major,
-            profile: Profile::of(major),
-            lib_llvm: library.and_then(|name| needs.locate(name, watch)),
-        })
+        let beside = || {
+            let names = [format!("libLLVM-{major}.so"), "libLLVM.so".into()];
+            names.map(|name| lib.join(name)).into_iter().find(|path| watch.is_file(path))
+        };
+        let lib_llvm = match needed {
+            Some(name) => needs.locate(name, watch).map(LibLlvm::Needed),
+            None => beside().map(LibLlvm::Beside),
+        };
+        Ok(Toolchain { clang: clang.to_owned(), major, profile: Profile::of(major), lib_llvm })
     }
 
     /// A tool beside clang, or else on `PATH`.

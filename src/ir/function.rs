@@ -1,0 +1,145 @@
+//! Parses a function, and works out how it uses each global that it names.
+
+use super::keywords::{Keywords, Linkage};
+use super::lexer::{self, find_unquoted, references, term_after, without};
+use super::listing::{ListedGlobal, Piece, Table};
+use super::parse::Parser;
+use super::{Global, Shape, Use, assembly};
+use crate::format::names;
+use crate::obstacle::Obstacle::{self, UnknownIr};
+use bstr::ByteSlice;
+use std::borrow::Cow;
+
+/// Hints on calls that a unit does without. The first is a byte offset, which any edit above it
+/// moves. The others name functions, which the unit may not have.
+const DROPPED_HINTS: [&str; 3] = [" !srcloc ", " !callees ", " !inline_history "];
+
+/// `header` is what follows `define `.
+pub(super) fn is_kernel(mut header: &[u8], name: &[u8]) -> bool {
+    let is_local =
+        matches!(Keywords::take(&mut header).linkage, Linkage::Internal | Linkage::Private);
+    header.starts_with(b"amdgpu_kernel ")
+        || header.starts_with(b"ptx_kernel ")
+        || name.starts_with(names::OPENMP_PREFIX) && !is_local
+}
+
+impl<'a> Parser<'a> {
+    pub(super) fn function(
+        &mut self,
+        line: &[u8],
+        lines: &mut impl Iterator<Item = &'a [u8]>,
+    ) -> Result<(), Obstacle> {
+        let (opener, mut rest) = line.split_once_str(" ").ok_or(UnknownIr)?;
+        // A declaration's metadata stands first. It only helps to describe calls to a debugger.
+        while rest.starts_with(b"!") {
+            rest = rest.splitn_str(3, " ").nth(2).ok_or(UnknownIr)?;
+        }
+        let header = rest;
+        let mut keywords = Keywords::take(&mut rest);
+        let name = references(rest).find(|found| found.sigil == b'@').ok_or(UnknownIr)?;
+        let (_, after_parameters) = lexer::items(&rest[name.span.end..]);
+        let head = &rest[..rest.len() - after_parameters.len()];
+        let mut tail = after_parameters.trim_start();
+        keywords.take_address(&mut tail);
+        // A space makes the first word of the tail look like the others.
+        let tail = without([b" ", tail].concat().into(), " comdat");
+
+        let mut global = Global {
+            name: self.symbol_name(name.name)?,
+            keywords,
+            is_defined: opener == b"define",
+            has_own_section: term_after(&tail, " section ")
+                .is_some_and(|section| !section.starts_with(b"\".text.")),
+            ..Global::default()
+        };
+        if is_kernel(header, &global.name) {
+            global.shape = Shape::Kernel;
+        }
+        let mut listed = ListedGlobal { head: self.piece(head)?, ..ListedGlobal::default() };
+        self.append(&mut listed.tail, &tail, |used, _| global.uses.push((used, Use::Address)))?;
+        let attributes = listed.tail.holes(Table::Attributes).next().map(|n| self.attributes[n]);
+        global.is_noinline =
+            attributes.is_some_and(|all| find_unquoted(all, " noinline ").is_some());
+        let mut is_open = global.is_defined;
+        while is_open {
+            let line = lines.next().ok_or(UnknownIr)?;
+            listed.tail.push_text(b"\n");
+            self.body_line(line, &mut global, &mut listed.tail)?;
+            is_open = line != b"}";
+        }
+        self.add(global, listed);
+        Ok(())
+    }
+
+    fn body_line(
+        &mut self,
+        line: &[u8],
+        function: &mut Global,
+        text: &mut Piece,
+    ) -> Result<(), Obstacle> {
+        let Some(instruction) = line.strip_prefix(b"  ") else {
+            // A label, without its comment.
+            text.push_text(&line[..lexer::term_length(line)]);
+            return Ok(());
+        };
+        let operation = match instruction.first() {
+            Some(b'%') => instruction.get(lexer::term_length(instruction) + " = ".len()..),
+            _ => Some(instruction),
+        };
+        let is_modifier = |word: &&[u8]| matches!(*word, b"tail" | b"musttail" | b"notail");
+        let words = operation.ok_or(UnknownIr)?.split(|byte| *byte == b' ');
+        let mut words = words.skip_while(is_modifier);
+        let opcode = words.next().unwrap_or_default();
+        if matches!(opcode, b"call" | b"invoke" | b"callbr") {
+            return self.call(line, function, text);
+        }
+        function.size += u32::from(!instruction.starts_with(b"  #dbg"));
+        let is_load = opcode == b"load" && !words.take(2).any(|word| word == b"volatile");
+        let how = if is_load { Use::Load } else { Use::Address };
+        self.append(text, line, |used, _| function.uses.push((used, how)))
+    }
+
+    fn call(
+        &mut self,
+        line: &[u8],
+        function: &mut Global,
+        text: &mut Piece,
+    ) -> Result<(), Obstacle> {
+        let mut line = Cow::from(line);
+        for hint in DROPPED_HINTS {
+            if let Some(node) = term_after(&line, hint) {
+                self.dropped_nodes.extend(self.node_index(node));
+                line = without(line, hint);
+            }
+        }
+        let callee = references(&line)
+            .find(|found| found.sigil == b'@' && line[found.span.end..].starts_with(b"("));
+        function.size +=
+            u32::from(!callee.as_ref().is_some_and(|c| c.name.starts_with(b"llvm.dbg.")));
+        let runtime_call = callee.as_ref().filter(|callee| callee.name.starts_with(b"__kmpc_"));
+        // After its third argument, a fork passes on the program's own values.
+        let fork = runtime_call.filter(|callee| callee.name.starts_with(b"__kmpc_fork"));
+        let data_length = fork.map_or(0, |fork| {
+            let call = &line[fork.span.end..];
+            let own = lexer::items(call).0.into_iter().take(3).map(|text| text.len() + 2);
+            call.len().saturating_sub(own.sum())
+        });
+        if callee.is_none() {
+            match find_unquoted(&line, " asm ") {
+                Some(at) => {
+                    let code = line[at..].split_str("\"").nth(1).unwrap_or_default();
+                    assembly::examine(&lexer::unquote(&[b"\"", code, b"\""].concat()), function);
+                }
+                None => function.calls_indirectly = true,
+            }
+        }
+        self.append(text, &line, |used, after| {
+            let how = match after {
+                [b'(', ..] => Use::Call,
+                _ if runtime_call.is_some() && after.len() >= data_length => Use::Callback,
+                _ => Use::Address,
+            };
+            function.uses.push((used, how));
+        })
+    }
+}

@@ -1,0 +1,64 @@
+//! The names of a unit's globals.
+//!
+//! Whatever is private gets a stand-in. Nothing that is not in the IR, such as assembly or a call
+//! that code generation adds, can then bind to a copy that was specialised for its known callers.
+
+use super::{Global, Member, Naming, RESERVED_PREFIX, Role, StandIns, lexer, plain};
+use crate::format::names;
+use crate::format::target::Family;
+use bstr::{BString, ByteSlice};
+use std::collections::HashSet;
+
+/// Ends a private name in a CPU image, where it must differ from any that a library brings in.
+const CPU_SUFFIX: &str = ".private";
+
+pub(super) struct Names {
+    family: Family,
+    pub stand_ins: StandIns,
+    /// The real names that are in use.
+    taken: HashSet<BString>,
+}
+
+impl Names {
+    /// `symbols` are the names that keep their meaning: those of the module's global symbols.
+    pub fn new(family: Family, symbols: impl Iterator<Item = BString>) -> Names {
+        Names { family, stand_ins: StandIns::default(), taken: symbols.collect() }
+    }
+
+    /// How a member is spelled, without the `@`.
+    pub fn of_member(&mut self, member: &Member, global: &Global) -> Vec<u8> {
+        match member.role {
+            Role::Private { naming: Naming::StandIn, .. } => {
+                let real = self.private(global);
+                self.stand_ins.add_name(real).into()
+            }
+            _ => self.of_symbol(member.promoted.as_ref().unwrap_or(&global.name)),
+        }
+    }
+
+    /// How a global symbol is spelled. Call it once for each.
+    pub fn of_symbol(&mut self, name: &BString) -> Vec<u8> {
+        // A promoted static's name counts its namesakes in the whole program.
+        if names::is_volatile(name) || name.starts_with_str(RESERVED_PREFIX) {
+            self.stand_ins.add_name(name.clone()).into()
+        } else {
+            lexer::quote(name)
+        }
+    }
+
+    /// The name that a private definition has in the object.
+    fn private(&mut self, global: &Global) -> BString {
+        let name: &[u8] = if names::is_unnamed(&global.name) { b"__unnamed" } else { &global.name };
+        let base = match self.family {
+            Family::Cpu => [name, CPU_SUFFIX.as_bytes()].concat().into(),
+            Family::Nvptx => plain(name),
+            Family::Amdgpu => BString::from(name),
+        };
+        let (mut name, mut count) = (base.clone(), self.taken.len());
+        while (global.is_local() || name != global.name) && !self.taken.insert(name.clone()) {
+            name = [&base, format!("${count}").as_bytes()].concat().into();
+            count += 1;
+        }
+        name
+    }
+}

@@ -1,0 +1,67 @@
+//! What in the live code of a program rules out splitting it.
+
+use super::facts::Facts;
+use super::graph::Node;
+use crate::format::target::Family;
+use crate::ir::Shape;
+use crate::obstacle::{Obstacle, Refusal};
+use bstr::{BString, ByteSlice};
+use std::collections::HashSet;
+
+/// Symbols that show a need for the whole program, by their first letters.
+const WHOLE_PROGRAM_SYMBOLS: [(&[&str], Obstacle); 3] = [
+    (
+        &["__asan_", "__hwasan_", "__msan_", "__tsan_", "__ubsan_", "__sanitizer_"],
+        Obstacle::Sanitiser,
+    ),
+    (
+        &["__llvm_prof", "__llvm_prf", "__llvm_gcov", "__profc_", "__profd_", "llvm.instrprof"],
+        Obstacle::Profiling,
+    ),
+    (&["llvm.type.", "llvm.public.type."], Obstacle::TypeTests),
+];
+
+pub fn check(facts: &Facts, live: &[Node]) -> Result<(), Refusal> {
+    let nodes = &facts.graph.nodes;
+    let in_assembly: HashSet<_> =
+        live.iter().flat_map(|node| &nodes[*node].global.assembly_words).collect();
+    // Assembly follows no symbol into a unit. On a CPU, it can still reach one that the image keeps.
+    let is_out_of_reach = |node: &&super::graph::Definition| {
+        in_assembly.contains(&node.global.name)
+            && !(facts.family == Family::Cpu && node.is_exported())
+    };
+    if let Some(named) = nodes.iter().filter(|_| !in_assembly.is_empty()).find(is_out_of_reach) {
+        return Err(Obstacle::AssemblyNamesSymbol.in_module(named.module));
+    }
+    let refusal = |node: &Node| Some(obstacle_in(facts, *node)?.in_module(nodes[*node].module));
+    live.iter().find_map(refusal).map_or(Ok(()), Err)
+}
+
+fn obstacle_in(facts: &Facts, node: Node) -> Option<Obstacle> {
+    let (nodes, definition) = (&facts.graph.nodes, &facts.graph.nodes[node]);
+    let names = || definition.undefined.iter().copied().chain([&definition.global.name]);
+    let is_of =
+        |prefixes: &[&str], name: &BString| prefixes.iter().any(|p| name.starts_with_str(p));
+    let whole = WHOLE_PROGRAM_SYMBOLS
+        .iter()
+        .find(|(prefixes, _)| names().any(|name| is_of(prefixes, name)));
+    if let Some((_, obstacle)) = whole {
+        return Some(obstacle.clone());
+    }
+    let is_own_function = |used: Node| {
+        nodes[used].module == definition.module && nodes[used].global.shape == Shape::Function
+    };
+    let is_odd_alias = definition.global.shape == Shape::Alias
+        && !matches!(definition.uses[..], [(used, _)] if is_own_function(used));
+    let points_to_shared_memory =
+        !definition.is_code() && definition.uses.iter().any(|(used, _)| facts.is_per_launch(*used));
+    let uses_printf = || definition.undefined.iter().any(|name| *name == "printf");
+    [
+        (definition.global.has_own_section, Obstacle::NamedSection),
+        (is_odd_alias, Obstacle::VariableAlias),
+        (points_to_shared_memory, Obstacle::PointerToSharedMemory),
+        (facts.family == Family::Amdgpu && uses_printf(), Obstacle::OpenClPrintf),
+    ]
+    .into_iter()
+    .find_map(|(applies, obstacle)| applies.then_some(obstacle))
+}

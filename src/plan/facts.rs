@@ -1,0 +1,173 @@
+//! What the whole program does with each definition.
+
+use super::checks;
+use super::graph::{Graph, Node};
+use crate::format::target::Family;
+use crate::ir::{Shape, Use};
+use crate::obstacle::Refusal;
+
+/// On both kinds of GPU: memory that lives for one launch of one work-group.
+const WORKGROUP_MEMORY: u32 = 3;
+/// 64 KiB for the whole image.
+const NVPTX_CONSTANT_BANK: u32 = 4;
+/// In bytes of IR text. The value of a larger constant is not repeated in each unit.
+pub const SMALL_CONSTANT: u32 = 16 << 10;
+
+pub struct Facts<'a> {
+    pub graph: &'a Graph<'a>,
+    pub family: Family,
+    /// What must be in the image, in the order of the inputs.
+    pub roots: Vec<Node>,
+    pub is_root: Vec<bool>,
+    rpc_client: Option<Node>,
+    is_only_loaded: Vec<bool>,
+    /// Whether the program, rather than the runtime, can get hold of its address.
+    is_addressed: Vec<bool>,
+    /// Whether it must be in the shared unit: it has to do with function pointers, it is code that
+    /// holds state, or it leads to either.
+    pub is_entangled: Vec<bool>,
+}
+
+impl<'a> Facts<'a> {
+    pub fn gather(graph: &'a Graph<'a>, family: Family) -> Result<Self, Refusal> {
+        let count = graph.nodes.len();
+        let mut facts = Facts {
+            graph,
+            family,
+            roots: Vec::new(),
+            is_root: vec![false; count],
+            rpc_client: None,
+            is_only_loaded: vec![true; count],
+            is_addressed: vec![false; count],
+            is_entangled: vec![false; count],
+        };
+        let mut is_listed = vec![false; count];
+        for (node, definition) in graph.nodes.iter().enumerate() {
+            match definition.global.shape {
+                Shape::UsedList => {
+                    // The texts of annotations are never written to an object.
+                    let is_annotations = definition.global.name == "llvm.global.annotations";
+                    for (used, _) in &definition.uses {
+                        let global = graph.nodes[*used].global;
+                        is_listed[*used] |= !(is_annotations
+                            && global.is_constant
+                            && (global.is_literal || global.is_local()));
+                    }
+                }
+                Shape::Structor { .. } => facts.is_root[node] = true,
+                _ => facts.is_root[node] |= definition.is_exported(),
+            }
+        }
+        facts
+            .is_root
+            .iter_mut()
+            .zip(&is_listed)
+            .for_each(|(is_root, is_listed)| *is_root |= is_listed);
+        // OpenMPOpt deletes it unless optimised code uses it. The host serves every image that has it.
+        facts.rpc_client = graph
+            .find(b"__llvm_rpc_client")
+            .filter(|node| !is_listed[*node] && graph.nodes[*node].uses.is_empty());
+        let is_real = |node: &Node| {
+            !matches!(graph.nodes[*node].global.shape, Shape::Unused | Shape::UsedList)
+                && !facts.is_per_launch(*node)
+                && !facts.is_on_demand(*node)
+        };
+        facts.roots = (0..count).filter(|node| facts.is_root[*node]).filter(is_real).collect();
+        let live = graph.live(facts.roots.iter().copied());
+        checks::check(&facts, &live)?;
+        facts.trace_uses(&live);
+        Ok(facts)
+    }
+
+    pub fn is_per_launch(&self, node: Node) -> bool {
+        self.family != Family::Cpu
+            && self.graph.nodes[node].global.address_space == WORKGROUP_MEMORY
+    }
+
+    /// Whether the image is to have it only if compiled code still refers to it.
+    pub fn is_on_demand(&self, node: Node) -> bool {
+        self.graph.nodes[node].global.shape == Shape::Location || Some(node) == self.rpc_client
+    }
+
+    fn trace_uses(&mut self, live: &[Node]) {
+        let (graph, nodes) = (self.graph, &self.graph.nodes);
+        let mut users = vec![Vec::new(); nodes.len()];
+        let mut to_spread = Vec::new();
+        for &node in live {
+            let global = nodes[node].global;
+            // The runtime calls only what its own kernel handed to it.
+            if global.calls_indirectly && !graph.is_runtime(node) || global.holds_state {
+                to_spread.push(node);
+            }
+            for &(used, how) in &nodes[node].uses {
+                let target = nodes[used].global;
+                self.is_only_loaded[used] &= how == Use::Load;
+                let is_runtimes = graph.is_runtime(node) || global.is_ident || target.is_ident;
+                self.is_addressed[used] |= how != Use::Load && !is_runtimes;
+                let stays_put = how == Use::Call || how == Use::Callback && target.is_local();
+                if target.is_code() && (!stays_put || target.shape == Shape::Kernel) {
+                    to_spread.push(node);
+                    // Its address must be that of its one real definition.
+                    self.is_entangled[used] = true;
+                    if target.shape == Shape::Alias {
+                        self.is_entangled[nodes[used].uses[0].0] = true;
+                    }
+                }
+                users[used].push(node);
+            }
+        }
+        let mut has_spread = vec![false; nodes.len()];
+        while let Some(node) = to_spread.pop() {
+            if !std::mem::replace(&mut has_spread[node], true) {
+                self.is_entangled[node] = true;
+                to_spread.extend(&users[node]);
+            }
+        }
+    }
+
+    /// Whether the system's linker may put a library's definition in the place of this one.
+    pub fn may_be_replaced(&self, node: Node) -> bool {
+        let definition = &self.graph.nodes[node];
+        definition.global.is_interposable() && definition.is_exported()
+    }
+
+    /// Whether no program could tell a private copy of `node` from the original.
+    pub fn is_copyable(&self, node: Node) -> bool {
+        let definition = &self.graph.nodes[node];
+        let global = definition.global;
+        if definition.is_code() {
+            let is_function = global.shape == Shape::Function;
+            return !(self.family == Family::Cpu && is_function && self.may_be_replaced(node));
+        }
+        let is_scarce = self.family == Family::Nvptx && global.address_space == NVPTX_CONSTANT_BANK;
+        // `unnamed_addr` lets equal constants merge, but a pointer into one may outlive its kernel.
+        let has_no_identity = self.is_only_loaded[node]
+            || global.is_constant
+                && global.has_unnamed_addr()
+                && !is_scarce
+                && !self.is_addressed[node];
+        self.is_per_launch(node)
+            || self.is_defined_elsewhere(node)
+            || has_no_identity
+                && !self.is_root[node]
+                && !global.is_placed
+                && global.size <= SMALL_CONSTANT
+    }
+
+    /// An `available_externally` definition: the real one is outside the image.
+    pub fn is_defined_elsewhere(&self, node: Node) -> bool {
+        let definition = &self.graph.nodes[node];
+        !definition.global.is_local() && definition.fate.is_none()
+    }
+
+    /// Whether units that import `node` may rely on its initial value.
+    pub fn has_known_value(&self, node: Node) -> bool {
+        let global = self.graph.nodes[node].global;
+        let is_rewritten = global.name.ends_with(b"_kernel_environment");
+        global.is_constant
+            && global.shape == Shape::Variable
+            && global.size <= SMALL_CONSTANT
+            && !self.may_be_replaced(node)
+            && !is_rewritten
+    }
+}

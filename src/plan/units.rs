@@ -1,0 +1,285 @@
+//! Deals the roots out to units, gives each variable an owner, and lists each unit's members.
+
+use super::Program;
+use super::facts::{Facts, SMALL_CONSTANT};
+use super::graph::Node;
+use super::grouping::{self, Grain, Grouper};
+use crate::format::symbols::Visibility;
+use crate::ir::{self, Member, Naming, Role, Shape, Unit};
+use crate::resolve::Fate;
+use bstr::BString;
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+/// All code that involves function pointers, and the variables that point to code.
+const SHARED_UNIT: usize = 0;
+/// The other variables that the host, or more than one unit, uses.
+const DATA_UNIT: usize = 1;
+/// The owner of what is defined on demand, which is compiled after the others and is not among them.
+const LAST_UNIT: usize = usize::MAX;
+
+/// In bytes of IR text. An edit to its sole user should not compile a table of this size again.
+const LARGE_VARIABLE: u32 = 1 << 20;
+
+/// OpenMPOpt adds calls to these when it rewrites a kernel, so no input need refer to them.
+const LATE_RUNTIME_CALLS: [&str; 7] = [
+    "__kmpc_barrier_simple_generic",
+    "__kmpc_barrier_simple_spmd",
+    "__kmpc_get_hardware_num_threads_in_block",
+    "__kmpc_get_hardware_thread_id_in_block",
+    "__kmpc_get_warp_size",
+    "__kmpc_kernel_end_parallel",
+    "__kmpc_kernel_parallel",
+];
+
+/// The unit that holds a node's one real definition.
+#[derive(Clone, Copy)]
+struct Owner {
+    unit: usize,
+    /// Whether the definition must be a global symbol of that unit's object.
+    is_exposed: bool,
+}
+
+pub struct Layout<'a> {
+    program: &'a Program<'a>,
+    facts: &'a Facts<'a>,
+    /// What each unit must hold, whether or not anything in it refers to that.
+    roots: Vec<Vec<Node>>,
+    owners: Vec<Option<Owner>>,
+    /// Global names for the local symbols that are exposed.
+    promoted: HashMap<Node, BString>,
+}
+
+impl<'a> Layout<'a> {
+    pub fn new(program: &'a Program<'a>, facts: &'a Facts<'a>, grain: Grain) -> Self {
+        let owners = vec![None; facts.graph.nodes.len()];
+        let mut layout =
+            Layout { program, facts, roots: Vec::new(), owners, promoted: HashMap::new() };
+        layout.deal_roots(grain);
+        layout.choose_owners();
+        layout.name_exposed_locals();
+        layout
+    }
+
+    fn deal_roots(&mut self, grain: Grain) {
+        let (facts, graph) = (self.facts, self.facts.graph);
+        let is_independent =
+            |node: &&Node| graph.nodes[**node].is_code() && !facts.is_entangled[**node];
+        let (independent, others): (Vec<Node>, Vec<Node>) =
+            facts.roots.iter().partition(is_independent);
+        let is_copied = &|node| facts.is_copyable(node);
+        let mut groups =
+            Grouper { graph, program: self.program, is_copied }.group(&independent, grain);
+
+        // The optimiser rewrites a kernel's environment, constant though it is, as it compiles the kernel.
+        let environments = |kernel: &Node| {
+            let name = &graph.nodes[*kernel].global.name;
+            let names = ["_kernel_environment", "_dynamic_environment"]
+                .map(|end| [name, end.as_bytes()].concat());
+            names
+                .into_iter()
+                .filter_map(|name| graph.find(&name))
+                .filter(|node| !graph.nodes[*node].is_code())
+        };
+        let (code, variables): (Vec<_>, Vec<_>) =
+            others.into_iter().partition(|node| graph.nodes[*node].is_code());
+        groups.splice(0..0, [code, Vec::new()]);
+        let mut is_dealt = HashSet::new();
+        for roots in &mut groups {
+            let own: Vec<_> = roots.iter().flat_map(environments).collect();
+            is_dealt.extend(own.iter().copied());
+            roots.extend(own);
+        }
+        self.roots = groups;
+        for variable in variables.into_iter().filter(|node| !is_dealt.contains(node)) {
+            self.add_to_data(variable);
+        }
+    }
+
+    /// Makes `variable` a root of a unit that is not any kernel's own, and returns that unit.
+    fn add_to_data(&mut self, variable: Node) -> usize {
+        let unit = match self.facts.graph.nodes[variable].global {
+            _ if self.facts.is_entangled[variable] => SHARED_UNIT,
+            // It would be compiled again whenever a file came or went.
+            global if global.size > SMALL_CONSTANT => {
+                self.roots.push(Vec::new());
+                self.roots.len() - 1
+            }
+            _ => DATA_UNIT,
+        };
+        self.roots[unit].push(variable);
+        unit
+    }
+
+    fn choose_owners(&mut self) {
+        let (facts, nodes) = (self.facts, &self.facts.graph.nodes);
+        for (unit, roots) in self.roots.iter().enumerate() {
+            roots
+                .iter()
+                .for_each(|root| self.owners[*root] = Some(Owner { unit, is_exposed: true }));
+        }
+        let mut shared = Vec::new();
+        for (unit, roots) in self.roots.iter().enumerate() {
+            for node in self.reach(roots, |node| !facts.is_on_demand(node)) {
+                let is_large =
+                    nodes[node].global.size > LARGE_VARIABLE && nodes[node].uses.is_empty();
+                let owner = &mut self.owners[node];
+                match *owner {
+                    Some(Owner { is_exposed: true, .. }) => {}
+                    _ if facts.is_on_demand(node) => {
+                        *owner = Some(Owner { unit: LAST_UNIT, is_exposed: true })
+                    }
+                    _ if facts.is_copyable(node) => {}
+                    None if !is_large => *owner = Some(Owner { unit, is_exposed: false }),
+                    _ => {
+                        *owner = Some(Owner { unit, is_exposed: true });
+                        shared.push(node);
+                    }
+                }
+            }
+        }
+        shared.sort_unstable();
+        for node in shared {
+            self.owners[node] = Some(Owner { unit: self.add_to_data(node), is_exposed: true });
+        }
+        self.put_in_steady_order();
+    }
+
+    /// The order of the command line matters only to constructors, which keep the order of LTO.
+    fn put_in_steady_order(&mut self) {
+        let (nodes, summaries) = (&self.facts.graph.nodes, self.program.summaries);
+        for roots in &mut self.roots[..=DATA_UNIT] {
+            roots.sort_by_key(|root| {
+                let (definition, summary) = (&nodes[*root], summaries[nodes[*root].module]);
+                match definition.global.shape {
+                    Shape::Structor { .. } => (1 + u8::from(summary.is_linked_last), None, *root),
+                    _ => (0, Some(&summary.source), *root),
+                }
+            });
+        }
+    }
+
+    fn name_exposed_locals(&mut self) {
+        let nodes = &self.facts.graph.nodes;
+        let mut namesakes = HashMap::<BString, usize>::new();
+        for node in (0..nodes.len()).filter(|node| nodes[*node].global.is_local()) {
+            if self.owners[node].is_some_and(|owner| owner.is_exposed) {
+                let base = ir::plain(&nodes[node].global.name);
+                let ordinal =
+                    namesakes.entry(base.clone()).and_modify(|count| *count += 1).or_default();
+                self.promoted
+                    .insert(node, format!("{}static{ordinal}_{base}", ir::RESERVED_PREFIX).into());
+            }
+        }
+    }
+
+    /// What a unit with these roots reaches, if it looks into what `look_into` allows.
+    fn reach(&self, roots: &[Node], look_into: impl Fn(Node) -> bool) -> Vec<Node> {
+        let graph = self.facts.graph;
+        let init = graph.find(b"__kmpc_target_init");
+        let calls_runtime =
+            |root: &Node| graph.nodes[*root].uses.iter().any(|(used, _)| Some(*used) == init);
+        let late = LATE_RUNTIME_CALLS.iter().filter(|_| roots.iter().any(calls_runtime));
+        let late = late.filter_map(|name| graph.find(name.as_bytes()));
+        graph.reach(roots.iter().copied().chain(late), look_into)
+    }
+
+    pub fn units(&self) -> Vec<Unit> {
+        let with_roots = self.roots.iter().enumerate().filter(|(_, roots)| !roots.is_empty());
+        with_roots.map(|(unit, roots)| self.unit(unit, roots)).collect()
+    }
+
+    fn is_import(&self, unit: usize, node: Node) -> bool {
+        self.owners[node].is_some_and(|owner| owner.unit != unit)
+            && (self.facts.is_on_demand(node) || !self.facts.is_copyable(node))
+    }
+
+    fn unit(&self, unit: usize, roots: &[Node]) -> Unit {
+        let (graph, nodes) = (self.facts.graph, &self.facts.graph.nodes);
+        let has_body = |node| !self.is_import(unit, node) || self.facts.has_known_value(node);
+        let reached = self.reach(roots, has_body);
+        let is_own_code =
+            |node: &Node| nodes[*node].is_code() && has_body(*node) && !graph.is_runtime(*node);
+        let kernels =
+            roots.iter().map(|root| nodes[*root].global).filter(|root| root.shape == Shape::Kernel);
+        Unit {
+            cost: grouping::cost(graph, reached.iter().copied().filter(is_own_code)),
+            kernels: kernels.map(|kernel| kernel.name.clone()).collect(),
+            members: reached.into_iter().map(|node| self.member(unit, node)).collect(),
+        }
+    }
+
+    fn member(&self, unit: usize, node: Node) -> Member {
+        let (facts, definition) = (self.facts, &self.facts.graph.nodes[node]);
+        let is_exposed = self.owners[node]
+            .is_some_and(|owner| owner.unit == unit && owner.is_exposed)
+            && !matches!(definition.global.shape, Shape::Structor { .. });
+        let (visibility, unnamed_addr) = match definition.fate {
+            Some(Fate::Kept { visibility, unnamed_addr }) => (visibility, Some(unnamed_addr)),
+            Some(Fate::Private { unnamed_addr }) => (Visibility::Hidden, Some(unnamed_addr)),
+            _ => (Visibility::Hidden, None),
+        };
+        let role = if facts.is_defined_elsewhere(node) {
+            Role::Imported { visibility: definition.global.keywords.visibility, is_known: true }
+        } else if self.is_import(unit, node) {
+            Role::Imported { visibility, is_known: facts.has_known_value(node) }
+        } else if is_exposed {
+            let may_be_weak = definition.is_exported();
+            Role::Exposed {
+                visibility,
+                unnamed_addr: may_be_weak && unnamed_addr == Some(true),
+                may_be_weak,
+            }
+        } else {
+            let is_symbol = !definition.global.is_local() && !definition.global.is_literal;
+            let keeps_name = facts.graph.is_runtime(node)
+                && is_symbol
+                && !self.program.resolution.is_pinned(&definition.global.name);
+            let naming = match keeps_name {
+                true if LATE_RUNTIME_CALLS.iter().any(|late| definition.global.name == *late) => {
+                    Naming::Awaited
+                }
+                true => Naming::Real,
+                false => Naming::StandIn,
+            };
+            Role::Private { unnamed_addr, naming }
+        };
+        let promoted = self.promoted.get(&node).filter(|_| !matches!(role, Role::Private { .. }));
+        Member {
+            module: definition.module,
+            global: definition.index,
+            role,
+            promoted: promoted.cloned(),
+        }
+    }
+
+    fn exposed(&self) -> impl Iterator<Item = (Node, &BString)> {
+        let nodes = &self.facts.graph.nodes;
+        let exposed =
+            (0..nodes.len()).filter(|node| self.owners[*node].is_some_and(|o| o.is_exposed));
+        exposed.map(|node| (node, self.promoted.get(&node).unwrap_or(&nodes[node].global.name)))
+    }
+
+    pub fn exposed_names(&self) -> HashSet<BString> {
+        self.exposed().map(|(_, name)| name.clone()).collect()
+    }
+
+    pub fn hides_values(&self) -> bool {
+        let facts = self.facts;
+        self.exposed().any(|(node, _)| {
+            let global = facts.graph.nodes[node].global;
+            let is_unknown =
+                !facts.is_root[node] || global.is_constant && global.size > SMALL_CONSTANT;
+            is_unknown && !facts.is_on_demand(node) && !facts.graph.is_runtime(node)
+        })
+    }
+
+    pub fn on_demand(&self) -> BTreeMap<BString, Vec<Member>> {
+        let graph = self.facts.graph;
+        let with_text = |(node, name): (Node, &BString)| {
+            let members = graph.reach([node], |_| true).into_iter();
+            (name.clone(), members.map(|node| self.member(LAST_UNIT, node)).collect())
+        };
+        let is_on_demand = |(node, _): &(Node, _)| self.facts.is_on_demand(*node);
+        self.exposed().filter(is_on_demand).map(with_text).collect()
+    }
+}
