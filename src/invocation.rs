@@ -9,6 +9,7 @@ use crate::settings::Settings;
 use crate::ui;
 use anyhow::{Context, Result};
 use std::ffi::OsString;
+use std::os::fd::AsRawFd;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 
@@ -55,6 +56,36 @@ impl Invocation<'_> {
             Some(reason) => run_stock().with_context(|| reason.to_string()),
             None => result.and(traced.transpose()).map(drop),
         }
+    }
+}
+
+/// How offlink, when the driver starts it, tells the launcher that it has taken part.
+pub struct Doorbell(std::fs::File);
+
+impl Doorbell {
+    const VARIABLE: &str = "OFFLINK_LAUNCHER";
+
+    /// Lets all that `command` starts ring it.
+    pub fn fit(command: &mut std::process::Command) -> Result<Doorbell> {
+        let file = rustix::fs::memfd_create("doorbell", rustix::fs::MemfdFlags::CLOEXEC)?;
+        command
+            .env(Self::VARIABLE, format!("/proc/{}/fd/{}", std::process::id(), file.as_raw_fd()));
+        Ok(Doorbell(file.into()))
+    }
+
+    pub fn ring() {
+        let is_doorbell = |path: &OsString| {
+            std::fs::read_link(path)
+                .is_ok_and(|target| target.to_string_lossy().starts_with("/memfd:doorbell"))
+        };
+        // Without it, this link is merely counted as one that offlink took no part in.
+        let _ = std::env::var_os(Self::VARIABLE)
+            .filter(is_doorbell)
+            .map(|path| std::fs::write(path, "rung"));
+    }
+
+    pub fn has_rung(&self) -> bool {
+        self.0.metadata().map_or(true, |file| file.len() > 0)
     }
 }
 

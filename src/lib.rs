@@ -13,6 +13,7 @@ pub mod exec;
 pub mod ffi;
 pub mod format;
 pub mod handover;
+pub mod hip;
 pub mod host;
 pub mod input;
 pub mod invocation;

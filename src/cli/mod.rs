@@ -1,5 +1,6 @@
 //! The commands that people type.
 
+mod absence;
 mod cache;
 mod doctor;
 mod explain;
@@ -8,7 +9,7 @@ mod launcher;
 
 use crate::settings::Settings;
 use crate::toolchain::WRAPPER;
-use crate::{link, llvm, ui};
+use crate::{hip, link, llvm, ui};
 use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
 use std::ffi::OsString;
@@ -111,6 +112,13 @@ pub fn main() -> ExitCode {
 }
 
 fn run(mut args: Vec<OsString>) -> Result<ExitCode> {
+    let name = args.first().and_then(|path| std::path::Path::new(path).file_name());
+    if name.is_some_and(|name| name == hip::lld::NAME) {
+        let jobserver = crate::ffi::inherited_jobserver();
+        return hip::lld::run(&args[1..], jobserver).map(|()| ExitCode::SUCCESS);
+    } else if name.is_some_and(|name| name == hip::bundler::NAME) {
+        return hip::bundler::run(&args[1..]).map(|()| ExitCode::SUCCESS);
+    }
     // The wrapper's arguments bypass clap, which would take a `--` among them for its own.
     let is_wrapper =
         args.first().is_some_and(|name| name.as_encoded_bytes().ends_with(WRAPPER.as_bytes()));
@@ -129,10 +137,11 @@ fn run(mut args: Vec<OsString>) -> Result<ExitCode> {
         _ => Cli::parse_from(args).command,
     };
     match command {
-        Command::Launch(command) => launcher::launch(&command)?,
+        Command::Launch(command) => return launcher::launch(&command),
         Command::Shim => print([launcher::shim()?.as_os_str().as_encoded_bytes(), b"\n"].concat())?,
         Command::Link { wrapper_args } => {
             let jobserver = crate::ffi::inherited_jobserver();
+            crate::invocation::Doorbell::ring();
             link::link(&wrapper_args, jobserver)?;
         }
         Command::Cache(command) => return cache::run(command, &Settings::load()?),

@@ -5,7 +5,9 @@ use super::target::Target;
 use anyhow::{Context, Result, ensure};
 use std::io::Read;
 
-const MAGIC: &[u8] = b"__CLANG_OFFLOAD_BUNDLE__";
+/// In an object of HIP's default driver, each part is a section named by this and its ID.
+pub const SECTION_PREFIX: &str = "__CLANG_OFFLOAD_BUNDLE__";
+const MAGIC: &[u8] = SECTION_PREFIX.as_bytes();
 const COMPRESSED_MAGIC: &[u8] = b"CCOB";
 /// The runtime maps images straight from the bundle.
 pub const ALIGNMENT: usize = 4096;
@@ -27,12 +29,29 @@ fn device_target(id: &str) -> Option<Target> {
 
 /// The target of a section in which HIP's old driver keeps an object's device code.
 pub fn section_target(name: &str) -> Option<Target> {
-    device_target(name.strip_prefix(str::from_utf8(MAGIC).ok()?)?)
+    device_target(name.strip_prefix(SECTION_PREFIX)?)
 }
 
 /// Bundles the images behind an empty host entry, as `clang-offload-bundler` does.
 pub fn write(host_id: &str, images: &[(&Target, &[u8])]) -> Vec<u8> {
-    let device = images.iter().map(|(target, image)| (id(target), *image));
+    write_items(host_id, images.iter().map(|(target, image)| (id(target), *image)))
+}
+
+/// The architecture in the ID of HIP code for an AMD GPU, however a version spells its triple.
+pub fn hip_arch(id: &str) -> Option<&str> {
+    let after =
+        id.strip_prefix("hip-amdgcn-amd-amdhsa-").or(id.strip_prefix("hipv4-amdgcn-amd-amdhsa-"))?;
+    Some(after.trim_start_matches("unknown").trim_start_matches('-'))
+        .filter(|arch| arch.starts_with("gfx"))
+}
+
+/// A host's ID with all its six parts, as the bundler writes it.
+pub fn full_host_id(id: &str) -> String {
+    id.to_owned() + &"-".repeat(5usize.saturating_sub(id.matches('-').count()))
+}
+
+/// As [`write`], for images that have their IDs.
+pub fn write_items<'a>(host_id: &str, device: impl Iterator<Item = (String, &'a [u8])>) -> Vec<u8> {
     let items: Vec<_> = [(host_id.to_owned(), &[][..])].into_iter().chain(device).collect();
     let mut bundle = [MAGIC, &(items.len() as u64).to_le_bytes()].concat();
     let mut end = bundle.len() + items.iter().map(|(id, _)| 24 + id.len()).sum::<usize>();

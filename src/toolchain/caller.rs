@@ -28,13 +28,44 @@ pub fn parent_driver() -> Option<(PathBuf, Vec<OsString>)> {
     let clang = clang_of(&process.join("exe").read_link().ok()?)?;
     let line = std::fs::read(process.join("cmdline")).unwrap_or_default();
     let args = line.split_str("\0").map(|arg| OsStr::from_bytes(arg).to_owned());
-    // A pipe has been read already, and would block us.
-    let is_safe = |arg: &OsString| {
-        arg.as_bytes()
-            .strip_prefix(b"@")
-            .is_none_or(|name| Path::new(OsStr::from_bytes(name)).is_file())
-    };
-    Some((clang, response::expand(args.filter(is_safe)).unwrap_or_default()))
+    Some((clang, response::expand(args.filter(|arg| can_be_read_again(arg))).unwrap_or_default()))
+}
+
+/// Whether an argument is not a response file that is a pipe, which has been read already.
+pub fn can_be_read_again(arg: &OsStr) -> bool {
+    arg.as_bytes()
+        .strip_prefix(b"@")
+        .is_none_or(|name| Path::new(OsStr::from_bytes(name)).is_file())
+}
+
+/// Tells the process that started this one from any other, earlier or later.
+pub fn parent_identity() -> String {
+    let id = std::os::unix::process::parent_id();
+    let status = std::fs::read_to_string(format!("/proc/{id}/stat")).unwrap_or_default();
+    // The start time is the twentieth field after the program's name.
+    let started = status.rsplit(')').next().and_then(|fields| fields.split_whitespace().nth(19));
+    format!("{id} {}", started.unwrap_or_default())
+}
+
+/// The values that a driver is given as `-xVALUE`, `-x VALUE`, `--long=VALUE` or `--long VALUE`.
+pub fn option_values<'a>(
+    args: &'a [OsString],
+    short: &'a str,
+    long: &'a str,
+) -> impl Iterator<Item = &'a OsStr> {
+    args.iter().enumerate().filter_map(move |(place, arg)| {
+        if arg == short || arg == long {
+            return args.get(place + 1).map(OsString::as_os_str);
+        }
+        let after_long =
+            arg.as_bytes().strip_prefix(long.as_bytes()).and_then(|rest| rest.strip_prefix(b"="));
+        after_long.or(arg.as_bytes().strip_prefix(short.as_bytes())).map(OsStr::from_bytes)
+    })
+}
+
+/// The file that a driver with these arguments writes.
+pub fn output_of(args: &[OsString]) -> &Path {
+    option_values(args, "-o", "--output").last().map_or("a.out".as_ref(), Path::new)
 }
 
 /// The clang of the toolchain that `driver`, a real file and not a link, belongs to.
