@@ -1,6 +1,6 @@
 //! Files that a link leaves for its user, as they are kept in the cache and put back.
 
-use crate::exec::interrupt;
+use crate::exec::{self, interrupt};
 use crate::input::files;
 use anyhow::{Context, Result, ensure};
 use bstr::BString;
@@ -49,7 +49,7 @@ impl OutputFile {
         let path = Path::new(&self.path);
         let write = || {
             if self.in_place || files::is_special(path) {
-                return std::fs::write(path, &self.bytes);
+                return exec::write_file(path, &self.bytes);
             }
             if self.needs_dir {
                 std::fs::create_dir_all(path.with_file_name(""))?;
@@ -61,7 +61,9 @@ impl OutputFile {
                 .permissions(mode)
                 .tempfile_in(path.with_file_name("."))?;
             partial.write_all(&self.bytes)?;
-            Ok(partial.persist(path).map(drop)?)
+            let (file, partial) = partial.into_parts();
+            exec::close(file)?;
+            Ok(partial.persist(path)?)
         };
         write().with_context(|| format!("cannot write {}", path.display()))
     }

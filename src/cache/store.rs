@@ -1,7 +1,7 @@
 //! The blob files of a cache directory. They appear whole, by rename, and need no index or lock.
 
 use super::blob;
-use crate::exec::interrupt;
+use crate::exec::{self, interrupt};
 use anyhow::{Context, Result};
 use blake3::Hash;
 use std::fs::{self, File, Permissions};
@@ -93,7 +93,11 @@ impl Store {
         let partial = tempfile::Builder::new().prefix(TEMP_PREFIX).tempfile_in(dir)?;
         partial.as_file().set_permissions(self.file_permissions())?;
         fill(partial.as_file())?;
-        Ok(partial.persist(&path)?.metadata()?.len())
+        let (file, partial) = partial.into_parts();
+        let size = file.metadata()?.len();
+        exec::close(file)?;
+        partial.persist(&path)?;
+        Ok(size)
     }
 
     pub fn remove(&self, key: &Hash) -> io::Result<()> {

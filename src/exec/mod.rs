@@ -3,9 +3,11 @@
 pub mod interrupt;
 mod jobs;
 mod scratch;
+mod writing;
 
 pub use jobs::{Jobs, Slot, in_parallel};
 pub use scratch::Scratch;
+pub use writing::{close, write_file};
 
 use anyhow::{Context, Result};
 use bstr::BString;
@@ -75,10 +77,11 @@ pub fn run(command: &mut Command) -> Result<Printed> {
     let mut child =
         interrupt::spawn(command).with_context(|| format!("cannot run {}", program.display()))?;
     let (stdout, stderr) = (child.process.stdout.take(), child.process.stderr.take());
-    let printed = std::thread::scope(|scope| {
+    let printed = std::thread::scope(|scope| -> Result<_> {
         let stdout = scope.spawn(|| drain(stdout));
-        Printed { stderr: drain(stderr), stdout: stdout.join().unwrap_or_default() }
-    });
+        let stderr = drain(stderr)?;
+        Ok(Printed { stderr, stdout: result_of(stdout)? })
+    })?;
     let status = child.wait()?;
     if status.success() {
         return Ok(printed);
@@ -87,8 +90,13 @@ pub fn run(command: &mut Command) -> Result<Printed> {
     Err(ToolFailed { tool, status, output: printed.all() }.into())
 }
 
-fn drain(pipe: Option<impl Read>) -> BString {
+fn drain(pipe: Option<impl Read>) -> std::io::Result<BString> {
     let mut bytes = Vec::new();
-    let _ = pipe.map(|mut pipe| pipe.read_to_end(&mut bytes));
-    bytes.into()
+    pipe.map(|mut pipe| pipe.read_to_end(&mut bytes)).transpose()?;
+    Ok(bytes.into())
+}
+
+/// Waits for a thread. If it panicked, so does this one.
+pub fn result_of<T>(thread: std::thread::ScopedJoinHandle<T>) -> T {
+    thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }

@@ -51,7 +51,8 @@ impl Scratch {
     pub fn write(&self, name: &str, bytes: &[u8]) -> Result<PathBuf> {
         let _before_any_removal = interrupt::postpone();
         let path = self.path(name);
-        fs::write(&path, bytes).with_context(|| format!("cannot write {}", path.display()))?;
+        super::write_file(&path, bytes)
+            .with_context(|| format!("cannot write {}", path.display()))?;
         Ok(path)
     }
 

@@ -1,7 +1,7 @@
 //! Copies of the inputs without their original-style device sections, which are allocatable and
 //! would otherwise end up in the program. Later containers are dropped by the linker itself.
 
-use crate::exec::{Slot, in_parallel};
+use crate::exec::{self, Slot, in_parallel};
 use crate::format::{FileType, bitcode, container, host_object};
 use crate::input::extract;
 use crate::input::extract::Module;
@@ -31,7 +31,8 @@ pub fn strip(
         let copy = session.scratch.path(&dir).join(path.file_name().unwrap_or_default());
         let bytes = stripped(session, path, &dir)
             .with_context(|| format!("cannot strip {}", path.display()))?;
-        std::fs::write(&copy, bytes)?;
+        exec::write_file(&copy, &bytes)
+            .with_context(|| format!("cannot write {}", copy.display()))?;
         Ok((path.clone(), copy))
     })?;
     Ok(copies.into_iter().collect())

@@ -6,7 +6,7 @@
 
 use super::work::Work;
 use crate::cache::blob;
-use crate::exec::{Scratch, interrupt};
+use crate::exec::{self, Scratch, interrupt};
 use crate::llvm::{Output, Pools};
 use crate::session::Session;
 use anyhow::{Context, Result, ensure};
@@ -24,17 +24,19 @@ const PATIENCE: Duration = Duration::from_secs(30);
 const ALIVE: &str = "offlink-alive";
 const DONE: &str = "offlink-done ";
 
-/// Seals job and result files, so that another build of offlink, or damage, is noticed.
-fn seal(name: &str) -> blake3::Hash {
+/// Goes into the checksum of a job or result file, so that another build of offlink, or damage, is noticed.
+fn file_key(name: &str) -> blake3::Hash {
     crate::cache::digest(&(env!("OFFLINK_BUILD"), name))
 }
 
 fn write(dir: &Path, name: &str, cost: Duration, value: &impl serde::Serialize) -> Result<()> {
-    blob::write(&File::create(dir.join(name))?, &seal(name), "slurm", cost, value)
+    let file = File::create(dir.join(name))?;
+    blob::write(&file, &file_key(name), "slurm", cost, value)?;
+    Ok(exec::close(file)?)
 }
 
 fn read<T: serde::de::DeserializeOwned>(path: &Path, name: &str) -> Result<(T, Duration)> {
-    let blob = blob::decode(&fs::read(path)?, &seal(name), u64::MAX)
+    let blob = blob::decode(&fs::read(path)?, &file_key(name), u64::MAX)
         .context("not a job of this build of offlink")?;
     Ok((postcard::from_bytes(&blob.payload)?, blob.cost))
 }

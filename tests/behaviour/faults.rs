@@ -1,5 +1,6 @@
 //! No fault of the cache may change or fail a link.
 
+use crate::injected;
 use crate::support::*;
 use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 use std::os::unix::fs::PermissionsExt;
@@ -315,4 +316,36 @@ fn many_links_at_once_compute_each_unit_once_and_survive_pruning() {
         }
         assert!(has_upkeep || project.json("cache stats")["stages"]["lto"]["misses"] == 2);
     }
+}
+
+/// As on NFS over quota: offlink's writes succeed, but are lost, and only `close` says so.
+const OVER_QUOTA: &str = r#"
+static int is_offlink;
+AT_START { is_offlink = strstr(args[0], "clang-linker-wrapper") != 0; }
+int close(int file) {
+  char link[64], path[4096] = "";
+  sprintf(link, "/proc/self/fd/%d", file);
+  readlink(link, path, sizeof path - 1);
+  int is_lost = is_offlink && strstr(path, getenv("FULL")) && !ftruncate(file, 0);
+  int result = REAL(close)(file);
+  return is_lost ? (errno = EDQUOT, -1) : result;
+}"#;
+
+#[test]
+fn a_quota_that_only_close_reports_is_noticed() {
+    let (project, program) = warmed();
+    let quota = injected::library(&project, OVER_QUOTA);
+    let link = |full: &str| {
+        let mut link = project.link(&format!("{LINK} -Wl,--dependency-file=app.d"));
+        link.env("LD_PRELOAD", &quota).env("FULL", full);
+        link
+    };
+    assert!(survives(&project, &mut link("/blobs/"), &program).contains("quota"));
+    project.offlink("cache verify").quietly();
+    link("images.o").fails_with(&["cannot write", "quota"]);
+    survives(&project, &mut link("nothing"), &program);
+    // A hit that cannot put the program in place leaves it to the linker.
+    survives(&project, &mut link("work/.offlink-"), &program);
+    assert!(!project.was_hit());
+    link("app.d").fails_with(&["cannot write app.d", "quota"]);
 }

@@ -10,6 +10,7 @@ mod faults;
 mod formats;
 mod fuzz;
 mod generated;
+mod injected;
 mod inputs;
 mod keys;
 mod original;
