@@ -1,9 +1,10 @@
-//! Names this build by its sources. The name is part of every cache key, so a changed offlink
-//! never trusts old results, while two machines that built the same sources share theirs.
+//! Names this build by its sources and the versions of its dependencies. The name is part of every
+//! cache key, so a changed offlink never trusts old results, while two machines that built the same
+//! sources share theirs.
 
 fn main() -> std::io::Result<()> {
     let mut hasher = blake3::Hasher::new();
-    for root in ["src", "schema"] {
+    for root in ["src", "schema", "Cargo.lock"] {
         println!("cargo::rerun-if-changed={root}");
         for entry in walkdir::WalkDir::new(root).sort_by_file_name() {
             let entry = entry?;
