@@ -41,5 +41,7 @@ pub static WRAP: Kind = result("wrap");
 pub static HOST_LINK: Traced =
     Traced { footprint: &helper("host_link", "footprint"), result: &result("host_link") };
 pub static LINKER_TRAITS: Kind = helper("host_link", "linker");
+/// A tool's content to whether it is the real thing, rather than a wrapper.
+pub static IS_GENUINE: Kind = helper("host_link", "is genuine");
 /// What a link depended on, for `explain` to compare with the next one.
 pub static FACTS: Kind = helper("host_link", "facts");

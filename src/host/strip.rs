@@ -45,11 +45,16 @@ fn stripped(session: &Session, path: &Path, dir: &str) -> Result<BString> {
             .concat();
     let hashes: Vec<_> =
         sources.iter().map(|source| session.watch.hash(source)).collect::<Result<_, _>>()?;
+    let mut tools = vec![session.llvm_tool("llvm-objcopy")?];
+    tools.extend(is_archive.then(|| session.llvm_tool("llvm-ranlib")).transpose()?);
+    let tools = Vec::from_iter(tools.iter().map(|tool| &**tool));
     let key = kinds::STRIPPED
         .key()
         .field("files", &hashes)
-        .field("objcopy", &session.llvm_tool("llvm-objcopy")?.identity());
-    session.cached(&key.finish(), || {
+        .field("tools", &Vec::from_iter(tools.iter().map(|tool| tool.identity())))
+        // It strips bitcode.
+        .field("libLLVM", &session.lib_llvm().ok().map(|library| library.identity()));
+    session.cached_if_made_by(&tools, &key.finish(), || {
         let slot = &session.jobs.acquire(0);
         let bytes = if is_archive {
             strip_archive(session, slot, path, dir)?

@@ -10,6 +10,7 @@ pub const OF_LINKERS: &[&str] = &[
     "LD_LIBRARY_PATH",
     "LD_RUN_PATH",
     "LD_PRELOAD",
+    "LD_AUDIT",
     "LIBRARY_PATH",
     "LDEMULATION",
     "GNUTARGET",
@@ -21,7 +22,6 @@ pub const OF_LINKERS: &[&str] = &[
     "LANGUAGE",
     "LC_ALL",
     "LC_MESSAGES",
-    "NIX_",
 ];
 pub const OF_CLANG: &[&str] = &[
     "CCC_OVERRIDE_OPTIONS",

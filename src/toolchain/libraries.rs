@@ -56,6 +56,9 @@ impl Needs {
 
     /// Where the loader finds `library` for this file.
     pub fn locate(&self, library: &OsStr, watch: &Watch) -> Option<PathBuf> {
+        if library.as_bytes().contains(&b'/') {
+            return Some(PathBuf::from(library)).filter(|path| watch.is_file(path));
+        }
         let find = |dirs: &[PathBuf]| {
             dirs.iter().map(|dir| dir.join(library)).find(|path| watch.is_file(path))
         };
@@ -69,6 +72,20 @@ impl Needs {
                 find(&dirs)
             })
     }
+}
+
+/// The libraries that the loader adds to every program.
+pub fn preloaded(watch: &Watch) -> Vec<OsString> {
+    let of_system = Some(Path::new("/etc/ld.so.preload")).filter(|file| watch.is_file(file));
+    let of_user = ["LD_PRELOAD", "LD_AUDIT"].into_iter().filter_map(std::env::var_os);
+    let lists = of_user
+        .map(OsString::into_encoded_bytes)
+        .chain(of_system.and_then(|file| std::fs::read(file).ok()));
+    let names = |list: Vec<u8>| {
+        let names = list.fields_with(|c| c == ':' || c.is_ascii_whitespace());
+        Vec::from_iter(names.map(|name| OsStr::from_bytes(name).to_owned()))
+    };
+    lists.flat_map(names).collect()
 }
 
 /// The directories in a variable such as `PATH`.

@@ -1,6 +1,8 @@
 //! Finding a program, and naming it by its content.
 
-use super::libraries::{Needs, dirs_in};
+mod genuine;
+
+use super::libraries::{Needs, dirs_in, preloaded};
 use crate::cache::{Watch, digest};
 use crate::stage::Uncacheable;
 use anyhow::{Context, Result};
@@ -8,7 +10,6 @@ use blake3::Hash;
 use bstr::ByteSlice;
 use serde::{Deserialize, Serialize};
 use std::ffi::{OsStr, OsString};
-use std::io::Read;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -38,13 +39,14 @@ const SYSTEM_LIBRARIES: [&str; 21] = [
     "libmimalloc.",
     "libtbb",
 ];
-const MAX_SCRIPT: u64 = 1 << 20;
 
-/// A program or shared library, with the libraries or programs that do its work.
+/// A program or shared library, with the libraries that do its work.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Tool {
     pub path: OsString,
     pub files: Vec<(OsString, Hash)>,
+    /// Whether it may be a wrapper, which runs programs and reads files that we know nothing of.
+    is_opaque: bool,
 }
 
 /// The first executable `name` in `dirs`, or else on `PATH`.
@@ -60,8 +62,19 @@ pub fn find_program(name: &OsStr, dirs: &[PathBuf], watch: &Watch) -> Option<Pat
 
 impl Tool {
     pub fn at(path: &Path, watch: &Watch) -> Result<Tool> {
-        let mut tool = Tool { path: std::path::absolute(path)?.into(), files: Vec::new() };
-        tool.add(path, watch).with_context(|| format!("cannot read {}", path.display()))?;
+        let unreadable = || format!("cannot read {}", path.display());
+        let mut tool =
+            Tool { path: std::path::absolute(path)?.into(), files: Vec::new(), is_opaque: false };
+        tool.add(path, watch).with_context(unreadable)?;
+        tool.is_opaque = !genuine::is_genuine(path, watch).with_context(unreadable)?;
+        for name in preloaded(watch) {
+            // Only the loader knows what `$LIB` and `$PLATFORM` stand for.
+            tool.is_opaque |= name.as_bytes().contains(&b'$');
+            // The loader passes over a library that it cannot find.
+            if let Some(library) = Needs::of(path).locate(&name, watch) {
+                tool.is_opaque |= tool.add(&library, watch).is_err();
+            }
+        }
         Ok(tool)
     }
 
@@ -75,16 +88,10 @@ impl Tool {
         let is_own = |name: &&OsString| {
             !SYSTEM_LIBRARIES.iter().any(|system| name.as_bytes().starts_with_str(system))
         };
-        let mut parts: Vec<_> = needs
-            .libraries
-            .iter()
-            .filter(is_own)
+        let libraries = needs.libraries.iter().filter(is_own);
+        libraries
             .filter_map(|name| needs.locate(name, watch))
-            .collect();
-        if needs.libraries.is_empty() && self.files.len() == 1 {
-            parts.extend(programs_in_script(path, watch)?);
-        }
-        parts.iter().try_for_each(|part| self.add(part, watch))
+            .try_for_each(|library| self.add(&library, watch))
     }
 
     /// The same wherever the tool is installed.
@@ -94,7 +101,7 @@ impl Tool {
 
     /// Why no result of this tool may be stored, if none may.
     pub fn doubt(&self) -> Option<Uncacheable> {
-        None
+        self.is_opaque.then(|| Uncacheable::about("a tool behind a wrapper", self.path.display()))
     }
 
     pub fn is_unchanged(&self, watch: &Watch) -> bool {
@@ -104,29 +111,4 @@ impl Tool {
     pub fn command(&self) -> Command {
         Command::new(&self.path)
     }
-}
-
-/// Sites often put a shell script in a tool's place. Any of its words may be the real tool.
-fn programs_in_script(path: &Path, watch: &Watch) -> Result<Vec<PathBuf>> {
-    let mut file = std::fs::File::open(path)?;
-    let mut text = Vec::new();
-    (&mut file).take(2).read_to_end(&mut text)?;
-    if text != b"#!" {
-        return Ok(Vec::new());
-    }
-    file.take(MAX_SCRIPT).read_to_end(&mut text)?;
-    let code = text.lines().filter(|line| !line.trim_start().starts_with(b"#"));
-    let words =
-        code.flat_map(|line| line.fields_with(|c| c.is_whitespace() || "\"'=;()".contains(c)));
-    // Looked at without the watch first, as the script may well write to the other files it names.
-    let is_executable = |path: &Path| {
-        path.is_file() && rustix::fs::access(path, rustix::fs::Access::EXEC_OK).is_ok()
-    };
-    let may_be_program =
-        |word: &&OsStr| dirs_in("PATH").iter().any(|dir| is_executable(&dir.join(word)));
-    Ok(words
-        .map(OsStr::from_bytes)
-        .filter(may_be_program)
-        .filter_map(|word| find_program(word, &[], watch))
-        .collect())
 }

@@ -1,5 +1,6 @@
 //! No false hit: change one thing, and see a miss and a cold link's bytes.
 
+use crate::injected;
 use crate::support::*;
 use std::process::Command;
 
@@ -140,15 +141,44 @@ fn each_tool_and_the_device_runtime_count_by_content() {
     assert_misses(&project, "the device runtime", "lto", link);
 }
 
+const WRAPPED: &str = "not cached: a tool behind a wrapper";
+
 #[test]
-fn the_tool_behind_a_wrapper_script_counts() {
+fn a_wrapped_linker_always_runs_and_the_other_stages_are_cached() {
+    let project = Project::sample("amd19");
+    project.script("script", "exec /usr/bin/ld.bfd -rpath \"$SITE_RPATH\" \"$@\"");
+    project.script("lld", "exec ./script \"$@\"");
+    project.write(
+        "wrapper.c",
+        "#include <unistd.h>\nint main(int n, char **args) { execv(\"./script\", args); }",
+    );
+    project.run("cc wrapper.c -o compiled");
+    project.run("cc wrapper.c -static -o static");
+    project.run("cc wrapper.c -Wl,--no-as-needed -l:libLLVM.so.19.1 -o with-llvm");
+    project.link("main.o part.o -o app").quietly();
+    for wrapper in ["script", "lld", "compiled", "static", "with-llvm"] {
+        for site in ["/site/old", "/site/new"] {
+            let args = format!("main.o part.o --ld-path=./{wrapper} -o app");
+            project.link(&args).env("SITE_RPATH", site).quietly();
+            assert!(project.run("readelf -d app").contains(site), "{wrapper}");
+            assert_eq!(project.bypasses(), [WRAPPED], "{wrapper}");
+            assert_eq!(project.counts("device_link"), (1, 0));
+        }
+    }
+}
+
+#[test]
+fn a_preloaded_library_counts_by_content() {
     let project = Project::sample("cpu22");
-    project.run("cp /usr/bin/ld.bfd real-ld");
-    project.script("ld", &format!("exec {}/real-ld \"$@\"", project.dir.display()));
-    let link = || project.link("main.o part.o --ld-path=./ld -o app");
+    let library = injected::library(&project, "");
+    let link = || {
+        let mut link = project.link("main.o part.o -o app");
+        link.env("LD_PRELOAD", &library);
+        link
+    };
     link().passes();
-    append_byte(&project, "real-ld");
-    assert_misses(&project, "the real linker", "host_link", link);
+    append_byte(&project, "injected.so");
+    assert_misses(&project, "the library", "device_link", link);
 }
 
 #[test]
@@ -160,12 +190,20 @@ fn an_input_replaced_during_the_link_is_not_cached() {
     }
     project.run("cp first.o word.o");
     // The linker sees the second text; before and after, the file has the first.
-    let swap = "case \"$*\" in *word.o*) [ -e once ] || cp second.o word.o; ld.lld-22 \"$@\"; [ -e once ] || cp first.o word.o; : >once;; *) exec ld.lld-22 \"$@\";; esac";
-    project.script("swapping-ld", swap);
-    let link = "main.o part.o word.o --ld-path=./swapping-ld -o app";
-    project.link(link).passes();
+    let swap = r#"AT_START {
+      if (!IS_HOST_LINKER || unlink("once")) return;
+      system("cp second.o word.o");
+      if (!fork()) return;
+      wait(0);
+      _exit(system("cp first.o word.o"));
+    }"#;
+    let swap = injected::library(&project, swap);
+    let link = || project.link("main.o part.o word.o -o app").env("LD_PRELOAD", &swap).passes();
+    project.write("once", "");
+    link();
+    assert!(memchr::memmem::find(&project.read("app"), b"text-two").is_some());
     assert_eq!(project.bypasses(), ["not cached: a file that changed during the link"]);
-    project.link(link).passes();
+    link();
     assert!(memchr::memmem::find(&project.read("app"), b"text-one").is_some());
 }
 
@@ -198,9 +236,9 @@ fn clang_is_asked_for_a_cpu_link_command_again_once_it_would_pick_another_linker
         link
     };
     link().passes();
-    project.script("x86_64-pc-linux-gnu-ld", ": >was-run; exec /usr/bin/ld.bfd \"$@\"");
+    project.run("cp /usr/bin/ld.gold x86_64-pc-linux-gnu-ld");
     assert_misses(&project, "a new linker", "device_link", link);
-    assert!(project.path("was-run").exists());
+    assert!(text(&project.images("app")[0].bytes).contains(".note.gnu.gold-version"));
 }
 
 #[test]
@@ -332,12 +370,15 @@ fn every_file_that_a_tool_opens_is_in_a_key_or_on_the_list() {
 #[test]
 fn verifying_finds_a_result_that_does_not_repeat() {
     let project = Project::sample("cpu22-lto");
-    project.script(
-        "ld",
-        "case \"$*\" in *main.o*) set -- \"$@\" --defsym=mood=$MOOD;; esac; exec ld.lld-22 \"$@\"",
-    );
+    let moody = r#"AT_START {
+      if (!IS_HOST_LINKER) return;
+      for (int n = 0; n < count; n++)
+        if (!strcmp(args[n], "--defsym=mood=0")) args[n][14] = *getenv("MOOD");
+    }"#;
+    let moody = injected::library(&project, moody);
     let link = |mood: &str| {
-        let mut link = project.link("main.o part.o --ld-path=./ld -o app");
+        let mut link = project.link("main.o part.o -Wl,--defsym=mood=0 -o app");
+        link.env("LD_PRELOAD", &moody);
         text(&link.env("MOOD", mood).env("OFFLINK_VERIFY", "1").passes().stderr)
     };
     assert_eq!((link("1"), link("1")), Default::default());
