@@ -6,17 +6,17 @@
 
 use crate::args::linker::{LinkerLine, Role};
 use crate::cache::{Footprint, Snapshot};
-use crate::exec::{Printed, joined};
+use crate::exec::{self, Printed, ToolFailed, joined};
 use crate::format::script::{self, Command};
 use crate::format::{FileType, depfile};
 use crate::input::extract;
 use crate::input::files::{self, InputFile};
 use crate::kinds;
-use crate::session::Session;
+use crate::session::{ForStock, Session};
 use crate::stage::Uncacheable;
 use crate::toolchain::libraries::{Needs, dirs_in, system_dirs};
 use crate::toolchain::{Tool, find_program};
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use bstr::ByteSlice;
 use serde::{Deserialize, Serialize};
 use std::ffi::{OsStr, OsString};
@@ -56,12 +56,19 @@ impl Linker {
         let found = find_program(path.as_os_str(), &[], session.watch);
         let tool = session
             .tool(&found.with_context(|| format!("cannot find the linker {}", path.display()))?)?;
-        let traits = if Path::new(&tool.path).canonicalize()?.ends_with("lld") {
+        let traits = if tool.doubt().is_some() {
+            Traits::ask(&tool, session).0
+        } else if Path::new(&tool.path).canonicalize()?.ends_with("lld") {
             // Asking would cost as much as a small link.
             Traits { flavour: Flavour::Lld, lists_its_inputs: true, builtin_dirs: Vec::new() }
         } else {
             let key = kinds::LINKER_TRAITS.key().field("linker", &tool.identity()).finish();
-            session.cached(&key, || Ok(Traits::ask(&tool, session)))?
+            session.cached(&key, || match Traits::ask(&tool, session) {
+                (traits, None) => Ok(traits),
+                (_, Some(fault)) => {
+                    Err(fault.context(ForStock("a linker that does not say what it is".into())))
+                }
+            })?
         };
         Ok(Linker { tool, traits })
     }
@@ -217,12 +224,23 @@ impl Linked {
 }
 
 impl Traits {
-    fn ask(linker: &Tool, session: &Session) -> Traits {
-        let ask = |option| {
-            let answer = crate::exec::run(
-                linker.command().arg(option).env("LC_ALL", "C").current_dir(session.scratch.dir()),
-            );
-            answer.map(|printed| printed.stdout).unwrap_or_default()
+    /// What the linker says of itself, and the first fault in asking, which leaves that incomplete.
+    fn ask(linker: &Tool, session: &Session) -> (Traits, Option<anyhow::Error>) {
+        let mut fault = None;
+        let mut ask = |option| {
+            let mut command = linker.command();
+            command.arg(option).env("LC_ALL", "C").current_dir(session.scratch.dir());
+            let mut attempt = || -> Result<_> {
+                let answer = exec::run(&mut command)?.stdout;
+                ensure!(!answer.is_empty(), "it printed nothing for {option}");
+                Ok(answer)
+            };
+            attempt().or_else(|_| attempt()).unwrap_or_else(|error| {
+                // A wrapper that adds inputs gets its answer, and then fails to link them.
+                let printed = error.downcast_ref::<ToolFailed>().map(|tool| tool.output.clone());
+                fault.get_or_insert(error);
+                printed.unwrap_or_default()
+            })
         };
         let version = ask("--version");
         let names = [
@@ -238,7 +256,7 @@ impl Traits {
         let search_dir =
             |command| if let Command::SearchDir(dir) = command { Some(dir) } else { None };
         let multiarch = format!("{}-linux-gnu", std::env::consts::ARCH);
-        Traits {
+        let traits = Traits {
             flavour,
             lists_its_inputs: flavour != Flavour::Unknown
                 && ask("--help").contains_str("--dependency-file"),
@@ -252,6 +270,7 @@ impl Traits {
                     .collect(),
                 _ => Vec::new(),
             },
-        }
+        };
+        (traits, fault)
     }
 }

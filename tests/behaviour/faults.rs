@@ -349,3 +349,22 @@ fn a_quota_that_only_close_reports_is_noticed() {
     assert!(!project.was_hit());
     link("app.d").fails_with(&["cannot write app.d", "quota"]);
 }
+
+#[test]
+fn a_linker_that_fails_to_describe_itself_is_asked_again_by_the_next_link() {
+    let project = Project::sample("cpu22");
+    let failing =
+        injected::library(&project, r#"AT_START { if (HAS_ARG(getenv("FAIL"))) _exit(1); }"#);
+    let link = |question: &str| {
+        let mut link = project.link(&format!("{LINK} -fuse-ld=bfd"));
+        link.env("LD_PRELOAD", &failing).env("FAIL", question).quietly();
+        assert_eq!(project.output_of("app"), "42");
+    };
+    for question in ["--version", "--help", "--verbose"] {
+        link(question);
+        assert_eq!(project.bypasses(), ["stock: a linker that does not say what it is"]);
+    }
+    link("nothing");
+    link("nothing");
+    assert!(project.was_hit());
+}
