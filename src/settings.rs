@@ -26,6 +26,9 @@ const KEYS: [&str; 14] = [
     "slurm_jobs",
 ];
 
+/// The cache directory when there is nowhere to put one. It cannot be made, so links warn and go on.
+const NO_DIR: &str = "/dev/null/set OFFLINK_DIR";
+
 #[derive(Clone)]
 pub struct Settings {
     pub cache: CacheSettings,
@@ -58,7 +61,7 @@ impl Settings {
         };
         let dir = match given.path("dir").or_else(|| xdg_dir("XDG_CACHE_HOME", ".cache")) {
             Some(dir) => std::path::absolute(dir)?,
-            None => place::node_dir()?.join("cache"),
+            None => place::node_dir().map_or(NO_DIR.into(), |dir| dir.join("cache")),
         };
         let slurm_jobs = given.text("slurm_jobs", parse_count)?.unwrap_or(16);
         Ok(Settings {
@@ -95,7 +98,8 @@ impl Settings {
 /// offlink's directory under an XDG base directory.
 pub fn xdg_dir(name: &str, below_home: &str) -> Option<PathBuf> {
     let base = variable(name).map(PathBuf::from).filter(|dir| dir.is_absolute());
-    Some(base.or_else(|| Some(std::env::home_dir()?.join(below_home)))?.join("offlink"))
+    let home = || std::env::home_dir().filter(|dir| dir.is_absolute());
+    Some(base.or_else(|| Some(home()?.join(below_home)))?.join("offlink"))
 }
 
 fn variable(name: &str) -> Option<OsString> {

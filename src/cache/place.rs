@@ -1,5 +1,6 @@
 //! Where things may be kept: which filesystems can be trusted, and a directory on this node.
 
+use crate::exec::temporary_dirs;
 use rustix::fs::StatFs;
 use std::fs::DirBuilder;
 use std::io;
@@ -29,18 +30,17 @@ pub fn create_private(dir: &Path) -> io::Result<()> {
 
 /// A directory on a local filesystem that only this user can write to.
 pub fn node_dir() -> io::Result<PathBuf> {
+    let mut parents = temporary_dirs().filter(|dir| is_local(rustix::fs::statfs(dir)));
+    parents.find_map(|parent| private_dir_in(&parent)).ok_or_else(|| {
+        io::Error::other("no temporary directory is local, writable and private to this user")
+    })
+}
+
+fn private_dir_in(parent: &Path) -> Option<PathBuf> {
     let user = rustix::process::geteuid().as_raw();
-    let temp = std::env::temp_dir();
-    let parent = [&temp, Path::new("/tmp"), Path::new("/dev/shm")]
-        .into_iter()
-        .find(|dir| is_local(rustix::fs::statfs(*dir)))
-        .ok_or_else(|| io::Error::other("no temporary directory is on a local filesystem"))?;
     let dir = parent.join(format!("offlink-{user}"));
-    create_private(&dir)?;
+    create_private(&dir).ok()?;
     // The name is predictable, so someone else may have made it first.
-    let found = dir.symlink_metadata()?;
-    if !found.is_dir() || found.uid() != user || found.mode() & 0o022 != 0 {
-        return Err(io::Error::other(format!("{} is not private to this user", dir.display())));
-    }
-    Ok(dir)
+    let found = dir.symlink_metadata().ok()?;
+    (found.is_dir() && found.uid() == user && found.mode() & 0o022 == 0).then_some(dir)
 }

@@ -6,7 +6,7 @@ mod scratch;
 mod writing;
 
 pub use jobs::{Jobs, Slot, in_parallel};
-pub use scratch::Scratch;
+pub use scratch::{Scratch, temporary_dirs};
 pub use writing::{close, write_file};
 
 use anyhow::{Context, Result};

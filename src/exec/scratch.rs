@@ -11,6 +11,12 @@ use std::path::{Path, PathBuf};
 /// Stands for a scratch directory in anything that is kept or shown.
 const PLACEHOLDER: &str = "<offlink>";
 
+/// Where temporary files may go, best first. `TMPDIR` is often empty or stale in a batch job.
+pub fn temporary_dirs() -> impl Iterator<Item = PathBuf> {
+    let chosen = std::env::var_os("TMPDIR").and_then(|dir| std::path::absolute(dir).ok());
+    chosen.into_iter().chain(["/tmp", "/var/tmp", "/dev/shm"].map(PathBuf::from))
+}
+
 /// The directory's name is random, but the names in it are fixed: some linkers write their inputs'
 /// base names into the output.
 pub struct Scratch {
@@ -20,7 +26,8 @@ pub struct Scratch {
 
 impl Scratch {
     pub fn temporary() -> Result<Scratch> {
-        Scratch::temporary_in(&std::path::absolute(std::env::temp_dir())?)
+        let made = temporary_dirs().find_map(|parent| Scratch::temporary_in(&parent).ok());
+        made.context("no temporary directory can be written to; set TMPDIR")
     }
 
     pub fn temporary_in(parent: &Path) -> Result<Scratch> {

@@ -183,7 +183,7 @@ pub fn serve(dir: &Path, count: usize) -> Result<()> {
             std::thread::sleep(HEARTBEAT);
         }
     });
-    let (workers, scratch) = (Pools::default(), Scratch::temporary_in(&std::env::temp_dir())?);
+    let (workers, scratch) = (Pools::default(), Scratch::temporary()?);
     let mut checked = BTreeSet::new();
     for number in 0..count {
         let (name, claimed) = (format!("job-{number}"), dir.join(format!("claimed-{number}")));

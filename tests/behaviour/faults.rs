@@ -368,3 +368,20 @@ fn a_linker_that_fails_to_describe_itself_is_asked_again_by_the_next_link() {
     link("nothing");
     assert!(project.was_hit());
 }
+
+#[test]
+fn a_bad_temporary_directory_or_no_home_fails_no_link() {
+    let (project, program) = warmed();
+    for dir in ["", "/no/such/directory", "main.o"] {
+        project.offlink("cache clear").quietly();
+        assert_eq!(survives(&project, project.link(LINK).env("TMPDIR", dir), &program), "");
+    }
+    // With no home, the cache goes to the first temporary directory that is private.
+    let user = rustix::process::geteuid().as_raw();
+    project.run(&format!("mkdir -m 777 ../tmp/offlink-{user}"));
+    let mut link = project.offlink("link");
+    link.args(project.wrapper_args(LINK)).env_remove("OFFLINK_DIR").env("HOME", "nowhere");
+    survives(&project, &mut link, &program);
+    assert_eq!(project.run(&format!("ls ../tmp/offlink-{user}")), "");
+    assert!(!project.path("nowhere").exists());
+}
