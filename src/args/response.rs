@@ -2,6 +2,8 @@
 
 use anyhow::{Context, Result, ensure};
 use std::ffi::{OsStr, OsString};
+use std::fs::File;
+use std::io::Read;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::Path;
 
@@ -23,18 +25,35 @@ fn expand_into(
     allowance: &mut u64,
 ) -> Result<()> {
     let path = arg.as_bytes().strip_prefix(b"@").map(|name| Path::new(OsStr::from_bytes(name)));
-    let Some((path, found)) = path.and_then(|path| Some((path, path.metadata().ok()?))) else {
+    let Some(path) = path.filter(|path| path.exists()) else {
         expanded.push(arg);
         return Ok(());
     };
     let name = path.display();
     ensure!(depth < MAX_DEPTH, "{name}: response files are nested more than {MAX_DEPTH} deep");
-    let left = allowance.checked_sub(found.len().max(4096));
+    // A pipe has no size to ask for.
+    let mut bytes = Vec::new();
+    File::open(path)
+        .and_then(|file| file.take(*allowance + 1).read_to_end(&mut bytes))
+        .with_context(|| format!("cannot read response file {name}"))?;
+    let left = allowance.checked_sub(bytes.len().max(4096) as u64);
     *allowance =
         left.with_context(|| format!("{name}: response files are over the limit of 64 MiB"))?;
-    let text = std::fs::read(path).with_context(|| format!("cannot read response file {name}"))?;
-    ensure!(!text.contains(&0), "{name}: a response file must be plain text, such as UTF-8");
+    let text = decoded(bytes).filter(|text| !text.contains(&0));
+    let text =
+        text.with_context(|| format!("{name}: a response file must be plain text, such as UTF-8"))?;
     split(&text).into_iter().try_for_each(|arg| expand_into(expanded, arg, depth + 1, allowance))
+}
+
+/// LLVM reads UTF-16 too, if it begins with a byte order mark.
+fn decoded(bytes: Vec<u8>) -> Option<Vec<u8>> {
+    let unit = match bytes[..] {
+        [0xff, 0xfe, ..] => u16::from_le_bytes,
+        [0xfe, 0xff, ..] => u16::from_be_bytes,
+        _ => return Some(bytes),
+    };
+    let (pairs, []) = bytes.as_chunks() else { return None };
+    String::from_utf16(&Vec::from_iter(pairs.iter().copied().map(unit))).ok().map(Into::into)
 }
 
 /// Splits as LLVM and GNU tools do: at white space, minding quotes and backslashes.

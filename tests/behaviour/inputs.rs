@@ -574,3 +574,21 @@ fn the_device_linker_may_be_told_to_allow_duplicates() {
     project.link("a.o b.o -Xoffload-linker --allow-multiple-definition -o app").passes();
     assert_eq!(project.json("inspect app")[0]["kernels"][0], "_Z1kv");
 }
+
+#[test]
+fn response_files_may_be_utf_16_and_pipes_count_against_the_limit() {
+    let project = Project::sample("cpu22");
+    project.run("cp part.o größe.o");
+    for encode in [u16::to_le_bytes, u16::to_be_bytes] {
+        let text = "\u{feff}main.o\r\ngröße.o\r\n".encode_utf16().flat_map(encode);
+        project.write("wide.rsp", Vec::from_iter(text));
+        project.stock("-Wl,@wide.rsp -o stock").passes();
+        works(&project, "-Wl,@wide.rsp");
+    }
+    let mut endless = project.command("yes").stdout(std::process::Stdio::piped()).spawn().unwrap();
+    project
+        .offlink("link @/dev/stdin")
+        .stdin(endless.stdout.take().unwrap())
+        .fails_with(&["64 MiB"]);
+    endless.wait().unwrap();
+}
