@@ -193,6 +193,7 @@ impl Arg {
             MapFile => {
                 self.value != "-" && !self.value.as_bytes().contains(&b'%') && !self.path().is_dir()
             }
+            Output => self.value != "-",
             _ => true,
         }
     }
@@ -212,6 +213,10 @@ impl LinkerLine {
                 continue;
             }
             let mut arg = Arg::parse(&word, &mut words);
+            // Stock respells this, which GNU ld would take for a library.
+            if arg.words[0].as_bytes().starts_with(b"-library-path") && arg.role == SearchDir {
+                arg.words = vec!["-L".into(), arg.value.clone()];
+            }
             if arg.role == Input && args.last().is_some_and(|last| last.role == Unknown) {
                 arg.role = MaybeInput;
             }

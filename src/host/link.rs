@@ -150,7 +150,7 @@ impl HostLink<'_> {
             });
         let partial = (!is_input).then(|| Temporary::new(Doomed::Output(line.output().into())));
         let linking = Instant::now();
-        let linked = self.linker.run(session, args, "host")?;
+        let mut linked = self.linker.run(session, args, "host")?;
         if line.is_relocatable() && !objects.is_empty() {
             self.make_private()?;
         }
@@ -159,7 +159,7 @@ impl HostLink<'_> {
             &linked,
             program.as_ref().map_or(&[], |program| &program.bytes),
         )?;
-        let side_files = basis.take(self.side_files(&linked)?);
+        let side_files = basis.take(self.side_files(&mut linked)?);
         partial.into_iter().for_each(Temporary::keep);
         show(&linked.printed);
         session.cache.count_miss(kinds::HOST_LINK.result, linking.elapsed());
@@ -196,7 +196,7 @@ impl HostLink<'_> {
     }
 
     /// The map and the dependency file, rid of our temporary files.
-    fn side_files(&self, linked: &Linked) -> Result<Staged<Vec<OutputFile>>> {
+    fn side_files(&self, linked: &mut Linked) -> Result<Staged<Vec<OutputFile>>> {
         let (session, line) = (self.session, &self.request.host);
         let (mut files, mut basis) = (Vec::new(), Basis::default());
         match line.last(Role::MapFile) {
@@ -219,7 +219,13 @@ impl HostLink<'_> {
                 .filter(|path| !read.contains(path))
                 .collect();
             let inputs: Vec<_> = read.iter().chain(ours).cloned().collect();
-            files.push(OutputFile::in_place(path, depfile::write(line.output(), &inputs)));
+            let rule = depfile::write(line.output(), &inputs);
+            // To the other linkers, `-` is a name like any other.
+            if path == "-" && self.linker.flavour() == Flavour::Lld {
+                linked.printed.stdout.extend(rule);
+            } else {
+                files.push(OutputFile::in_place(path, rule));
+            }
         }
         files.iter().try_for_each(OutputFile::write)?;
         Ok(basis.with(files))

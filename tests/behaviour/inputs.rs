@@ -592,3 +592,24 @@ fn response_files_may_be_utf_16_and_pipes_count_against_the_limit() {
         .fails_with(&["64 MiB"]);
     endless.wait().unwrap();
 }
+
+#[test]
+fn rare_spellings_mean_what_they_mean_to_stock() {
+    let project = Project::sample("cpu22");
+    project.run("mkdir libs");
+    project.run("ar rcs libs/libpart.a part.o");
+    for linker in ["lld", "bfd"] {
+        for option in ["-library-path=libs", "-library-path,libs"] {
+            works(&project, &format!("main.o -Wl,{option} -lpart -fuse-ld={linker}"));
+        }
+        let args = format!("main.o part.o -Wl,--dependency-file=- -fuse-ld={linker} -o app");
+        let where_it_went = |mut link: std::process::Command| {
+            (link.quietly().contains("part.o:"), std::fs::remove_file(project.path("-")).is_ok())
+        };
+        let of_stock = where_it_went(project.stock(&args));
+        for is_repeat in [false, true] {
+            assert_eq!(where_it_went(project.link(&args)), of_stock);
+            assert_eq!(project.was_hit(), is_repeat);
+        }
+    }
+}
