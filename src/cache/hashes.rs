@@ -1,99 +1,60 @@
 //! Content hashes of the user's and the toolchain's files, without reading unchanged ones again.
 
 use super::index::FileHash;
-use super::{Cache, place};
+use super::stamp::{COARSE_TICK, Stamp, Volume};
+use super::{Cache, digest};
 use crate::lock;
 use blake3::Hash;
-use serde::Serialize;
 use std::collections::HashMap;
-use std::fs::{File, Metadata};
+use std::fs::File;
 use std::io;
-use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::sync::{Arc, Mutex};
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::time::SystemTime;
 
-/// Two writes within one tick of the filesystem's clock leave the same timestamps. Kernels tick
-/// every 10 ms at worst; a filesystem without fractions, every 2 s.
-const KERNEL_TICK: Duration = Duration::from_millis(20);
-const COARSE_TICK: Duration = Duration::from_secs(2);
-
-/// What changes when a file does. Its ctime cannot be set back, unlike its mtime.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize)]
-pub struct Stamp {
-    device: u64,
-    inode: u64,
-    size: u64,
-    modified: (i64, i64),
-    changed: (i64, i64),
-}
-
-impl Stamp {
-    pub fn of(file: &Metadata) -> Stamp {
-        Stamp {
-            device: file.dev(),
-            inode: file.ino(),
-            size: file.len(),
-            modified: (file.mtime(), file.mtime_nsec()),
-            changed: (file.ctime(), file.ctime_nsec()),
-        }
-    }
-
-    fn changed_at(&self) -> SystemTime {
-        UNIX_EPOCH + Duration::new(self.changed.0.max(0) as u64, self.changed.1 as u32)
-    }
-
-    /// Whether any write at or after `time` is sure to have given another stamp.
-    pub fn settled_before(&self, time: SystemTime) -> bool {
-        let tick = if self.changed.1 == 0 { COARSE_TICK } else { KERNEL_TICK };
-        self.changed_at() + tick < time
-    }
-
-    fn file_id(&self) -> [u8; 16] {
-        (u128::from(self.device) << 64 | u128::from(self.inode)).to_le_bytes()
-    }
-
-    fn seal(&self, hash: &[u8; 32]) -> [u8; 32] {
-        *super::digest(&(self, hash)).as_bytes()
-    }
-}
-
-/// The hashes known to this process. Each has its own lock, so that a large file is read once.
 #[derive(Default)]
-pub struct KnownHashes(Mutex<HashMap<Stamp, Arc<Mutex<Option<Hash>>>>>);
+pub struct KnownHashes {
+    /// Each has its own lock, so that a large file is read once.
+    by_stamp: Mutex<HashMap<Stamp, Arc<Mutex<Option<Hash>>>>>,
+    by_device: Mutex<HashMap<u64, Volume>>,
+}
 
 impl KnownHashes {
-    fn slot(&self, stamp: Stamp) -> Arc<Mutex<Option<Hash>>> {
-        lock(&self.0).entry(stamp).or_default().clone()
+    /// The index's row for a file, unless its stamp cannot be trusted beyond this process.
+    fn row(&self, path: &Path, stamp: &Stamp, hash: [u8; 32]) -> Option<FileHash> {
+        let mut volumes = lock(&self.by_device);
+        let volume = volumes.entry(stamp.device).or_insert_with(|| Volume::of(path, stamp));
+        let checksum = *digest(&(volume.lasting_name(stamp)?, hash)).as_bytes();
+        Some(FileHash { file: stamp.file_id(), hash, checksum })
     }
 }
 
 impl Cache {
     /// Loads the hashes that the index has for these files, in one query.
-    pub fn recall_hashes(&self, stamps: &[Stamp]) {
+    pub(super) fn recall_hashes<'a>(&self, files: impl IntoIterator<Item = (&'a Path, Stamp)>) {
         let unknown: Vec<_> = {
-            let known = lock(&self.hashes.0);
-            stamps.iter().filter(|stamp| !known.contains_key(stamp)).collect()
+            let known = lock(&self.hashes.by_stamp);
+            files.into_iter().filter(|(_, stamp)| !known.contains_key(stamp)).collect()
         };
         if unknown.is_empty() {
             return;
         }
         let rows = self.with_index(|index| {
-            index.read(|index| unknown.iter().map(|s| index.file_hash(s.file_id())).collect())
+            index.read(|index| unknown.iter().map(|(_, s)| index.file_hash(s.file_id())).collect())
         });
         let rows: Vec<Option<FileHash>> = rows.unwrap_or_default();
-        let mut known = lock(&self.hashes.0);
-        for (stamp, row) in unknown.into_iter().zip(rows) {
-            let row = row.filter(|row| row.seal == stamp.seal(&row.hash));
+        let mut known = lock(&self.hashes.by_stamp);
+        for ((path, stamp), row) in unknown.into_iter().zip(rows) {
+            let row = row.filter(|row| self.hashes.row(path, &stamp, row.hash) == Some(*row));
             let hash = row.map(|row| Hash::from_bytes(row.hash));
-            known.entry(*stamp).or_insert_with(|| Arc::new(Mutex::new(hash)));
+            known.entry(stamp).or_insert_with(|| Arc::new(Mutex::new(hash)));
         }
     }
 
     /// The hash of the regular file at `path`, which was just seen with `stamp`.
     pub fn hash_file(&self, path: &Path, stamp: Stamp) -> io::Result<Hash> {
-        self.recall_hashes(&[stamp]);
-        let slot = self.hashes.slot(stamp);
+        self.recall_hashes([(path, stamp)]);
+        let slot = lock(&self.hashes.by_stamp).entry(stamp).or_default().clone();
         let mut slot = lock(&slot);
         if let Some(hash) = *slot {
             return Ok(hash);
@@ -103,11 +64,9 @@ impl Cache {
         let hash = blake3::Hasher::new().update_reader(&file)?.finalize();
         if Stamp::of(&file.metadata()?) == stamp && stamp.settled_before(began) {
             *slot = Some(hash);
-            let is_old = stamp.changed_at() + COARSE_TICK < began;
-            if is_old && place::is_local(rustix::fs::fstatfs(&file)) {
-                let hash = *hash.as_bytes();
-                let row = FileHash { file: stamp.file_id(), hash, seal: stamp.seal(&hash) };
-                lock(&self.journal).file_hashes.push(row);
+            if stamp.changed_at() + COARSE_TICK < began {
+                let row = self.hashes.row(path, &stamp, *hash.as_bytes());
+                lock(&self.journal).file_hashes.extend(row);
             }
         }
         Ok(hash)

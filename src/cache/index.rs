@@ -50,10 +50,12 @@ pub struct Index {
 }
 
 /// A remembered content hash; see [`super::hashes`].
+#[derive(Clone, Copy, PartialEq)]
 pub struct FileHash {
     pub file: [u8; 16],
     pub hash: [u8; 32],
-    pub seal: [u8; 32],
+    /// Ties `hash` to the file's stamp, and shows up damage.
+    pub checksum: [u8; 32],
 }
 
 fn millis(time: SystemTime) -> i64 {
@@ -185,14 +187,14 @@ impl Index {
     pub fn file_hash(&self, file: [u8; 16]) -> Result<Option<FileHash>> {
         let mut select =
             self.db.prepare_cached("SELECT hash, seal FROM file_hashes WHERE file = ?")?;
-        let read = |row: &Row| Ok(FileHash { file, hash: row.get(0)?, seal: row.get(1)? });
+        let read = |row: &Row| Ok(FileHash { file, hash: row.get(0)?, checksum: row.get(1)? });
         Ok(select.query_row([file], read).optional()?)
     }
 
     pub fn remember_file_hash(&self, known: &FileHash) -> Result<()> {
         self.db
             .prepare_cached("INSERT OR REPLACE INTO file_hashes VALUES (?, ?, ?, ?)")?
-            .execute(params![known.file, known.hash, known.seal, millis(SystemTime::now())])?;
+            .execute(params![known.file, known.hash, known.checksum, millis(SystemTime::now())])?;
         Ok(())
     }
 

@@ -10,14 +10,15 @@ mod key;
 mod key_lock;
 pub mod place;
 mod remote;
+mod stamp;
 mod stats;
 pub mod store;
 mod upkeep;
 mod watch;
 
-pub use hashes::Stamp;
 pub use key::{Key, KeyBuilder, Kind, digest};
 pub use remote::{Remote, RemoteSettings};
+pub use stamp::Stamp;
 pub use stats::{StageStats, Stats};
 pub use upkeep::{Findings, Limits, Pruned};
 pub use watch::{Footprint, Snapshot, Traced, Watch};

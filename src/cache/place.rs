@@ -17,8 +17,9 @@ const LOCAL_FILESYSTEMS: [u32; 8] = [
     0xf2f5_2010, // F2FS
     0xca45_1a4e, // bcachefs
     0x0102_1994, // tmpfs
-    0x794c_7630, // overlayfs
+    OVERLAYFS,
 ];
+pub(super) const OVERLAYFS: u32 = 0x794c_7630;
 
 pub fn is_local(filesystem: rustix::io::Result<StatFs>) -> bool {
     filesystem.is_ok_and(|filesystem| LOCAL_FILESYSTEMS.contains(&(filesystem.f_type as u32)))

@@ -62,7 +62,7 @@ impl Footprint {
             .filter_map(stamp)
             .map(|(found, path)| (Stamp::of(&found), path))
             .unzip();
-        cache.recall_hashes(&stamps);
+        cache.recall_hashes(paths.iter().map(PathBuf::as_path).zip(stamps.iter().copied()));
         // A linker passes over a file that it may not read, as if it were not there.
         let hashed = |(path, stamp): (PathBuf, Stamp)| {
             cache.hash_file(&path, stamp).ok().map(|hash| (path, stamp, hash))
@@ -140,10 +140,6 @@ struct Seen {
     hash: Option<Hash>,
 }
 
-fn stamp_now(path: &Path) -> Option<Stamp> {
-    path.metadata().ok().filter(Metadata::is_file).map(|found| Stamp::of(&found))
-}
-
 impl<'a> Watch<'a> {
     pub fn new(cache: &'a Cache) -> Self {
         Watch {
@@ -161,7 +157,7 @@ impl<'a> Watch<'a> {
     fn look(&self, path: &Path) -> Seen {
         *lock(&self.seen)
             .entry(path.to_owned())
-            .or_insert_with(|| Seen { stamp: stamp_now(path), hash: None })
+            .or_insert_with(|| Seen { stamp: Stamp::at(path), hash: None })
     }
 
     pub fn is_file(&self, path: &Path) -> bool {
@@ -187,7 +183,7 @@ impl<'a> Watch<'a> {
             seen.hash
                 .is_none_or(|hash| self.cache.hash_file(path, stamp).is_ok_and(|now| now == hash))
         };
-        stamp_now(path) == seen.stamp && seen.stamp.is_none_or(same_content)
+        Stamp::at(path) == seen.stamp && seen.stamp.is_none_or(same_content)
     }
 
     /// Adds the footprint of a part of the work.

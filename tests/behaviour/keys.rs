@@ -301,6 +301,39 @@ fn a_library_that_an_object_asks_for_counts_under_each_of_its_names() {
     assert_misses(&project, "a shared library beside the archive", "host_link", link);
 }
 
+/// As in a reproducible squashfs image, every file under `root/` has the same times.
+const FIXED_TIMES: &str = r#"
+int statx(int dir, const char *path, int flags, unsigned mask, struct statx *found) {
+  struct stat root;
+  int result = REAL(statx)(dir, path, flags, mask, found);
+  if (!result && !stat("root/value.o", &root) && found->stx_ino == root.st_ino) {
+    found->stx_mtime = found->stx_ctime = (struct statx_timestamp){1000000000};
+    found->stx_dev_major = found->stx_dev_minor = 77;
+    found->stx_ino = 2;
+  }
+  return result;
+}"#;
+
+#[test]
+fn images_mounted_in_turn_may_repeat_a_files_identity() {
+    let project = Project::sample("cpu22");
+    let fixed_times = injected::library(&project, FIXED_TIMES);
+    project.run("mkdir one two empty root");
+    for image in ["one", "two"] {
+        project.write("value.c", format!("const char value[] = \"text-{image}\";"));
+        project.run(&format!("cc -c value.c -o {image}/value.o"));
+    }
+    for image in ["one", "two"] {
+        let in_container = r#"mount -t overlay -o "lowerdir=$0:empty" none root && exec "$@""#;
+        let mut link = project.command("unshare");
+        link.args(["--map-root-user", "--mount", "sh", "-c", in_container, image, OFFLINK]);
+        link.words(&project.line("main.o part.o root/value.o -o app"));
+        link.env("LD_PRELOAD", &fixed_times).quietly();
+        assert!(text(&project.read("app")).contains(&format!("text-{image}")));
+        assert_eq!(project.bypasses(), [""; 0]);
+    }
+}
+
 /// What tools may open without its being in a key, and why that is safe.
 const UNKEYED: [(&[&str], &str); 5] = [
     (&["/proc/", "/sys/", "/dev/"], "the machine's size and state, which no output depends on"),
