@@ -4,24 +4,28 @@
 //! [`Cache::finish`] hands over the first complaint.
 
 pub mod blob;
+mod footprint;
 mod hashes;
 mod index;
 mod key;
 mod key_lock;
 pub mod place;
 mod remote;
+mod sought;
 mod stamp;
 mod stats;
 pub mod store;
 mod upkeep;
 mod watch;
 
+pub use footprint::{Footprint, Snapshot, Traced};
 pub use key::{Key, KeyBuilder, Kind, digest};
 pub use remote::{Remote, RemoteSettings};
+pub use sought::Sought;
 pub use stamp::Stamp;
 pub use stats::{StageStats, Stats};
 pub use upkeep::{Findings, Limits, Pruned};
-pub use watch::{Footprint, Snapshot, Traced, Watch};
+pub use watch::Watch;
 
 use crate::lock;
 use anyhow::{Context, Result};

@@ -1,11 +1,12 @@
 //! Finds the files of a link as the linker will: through `-l`, `-L`, sysroots and scripts.
 
 use crate::args::linker::{Arg, LinkerLine, Role};
-use crate::cache::Watch;
+use crate::cache::{Footprint, Sought, Watch};
 use crate::exec::joined;
 use crate::format::FileType;
 use crate::format::script::{self, Command};
 use anyhow::{Context, Result, bail, ensure};
+use std::collections::{BTreeSet, HashMap};
 use std::ffi::{OsStr, OsString};
 use std::io::Read;
 use std::os::unix::ffi::OsStrExt;
@@ -15,6 +16,8 @@ const MAX_SCRIPT_DEPTH: usize = 16;
 const MAX_SCRIPTS: usize = 10_000;
 /// A larger file of no known type is not taken for a script.
 const MAX_SCRIPT_SIZE: u64 = 16 << 20;
+/// With more libraries than this, the search directories are listed rather than tried.
+const MANY_LIBRARIES: usize = 32;
 
 /// A file that may hold device code.
 #[derive(Debug, Clone)]
@@ -29,6 +32,8 @@ pub struct InputFile {
 #[derive(Default)]
 pub struct Inputs {
     pub files: Vec<InputFile>,
+    /// The shared libraries and scripts, which hold none.
+    pub other_files: Vec<PathBuf>,
     /// Every directory in which a library or a script's file may be sought.
     pub search_dirs: Vec<PathBuf>,
     /// The linker may know of more places, so these are no error here.
@@ -48,6 +53,10 @@ struct Finder<'a> {
     found: Inputs,
     mode: Mode,
     scripts_read: usize,
+    real_sysroot: Option<PathBuf>,
+    /// How many of the search directories were listed, and which of those may hold each name.
+    listed_dirs: usize,
+    places: HashMap<OsString, Vec<usize>>,
 }
 
 /// A pipe or the like. Opening it would wait for a writer, or take what the linker is to read.
@@ -64,6 +73,12 @@ pub fn file_type(path: &Path) -> Result<FileType> {
     Ok(FileType::of(&head))
 }
 
+/// As [`file_type`], but each file is read once.
+pub fn watched_type(path: &Path, watch: &Watch) -> Result<FileType> {
+    let head = watch.head(path).with_context(|| format!("cannot read {}", path.display()))?;
+    Ok(FileType::of(&head))
+}
+
 /// The files that `-l<name>` stands for, in order of preference.
 pub fn library_names(name: &OsStr, is_static: bool) -> Vec<OsString> {
     let with = |extension| [joined("lib", name), OsString::from(extension)].into_iter().collect();
@@ -76,11 +91,22 @@ pub fn library_names(name: &OsStr, is_static: bool) -> Vec<OsString> {
 
 /// `default_dirs` are searched after the `-L` directories.
 pub fn find(line: &LinkerLine, default_dirs: &[PathBuf], watch: &Watch) -> Result<Inputs> {
-    let mut finder =
-        Finder { line, watch, found: Inputs::default(), mode: Mode::default(), scripts_read: 0 };
+    let mut finder = Finder {
+        line,
+        watch,
+        found: Inputs::default(),
+        mode: Mode::default(),
+        scripts_read: 0,
+        real_sysroot: line.last(Role::Sysroot).and_then(|root| root.canonicalize().ok()),
+        listed_dirs: 0,
+        places: HashMap::new(),
+    };
     let given = line.all(Role::SearchDir).map(|dir| line.rooted(&dir.value));
     finder.found.search_dirs =
         given.chain(default_dirs.iter().map(|dir| line.rooted(dir.as_os_str()))).collect();
+    if line.all(Role::Library).count() > MANY_LIBRARIES {
+        finder.list_search_dirs();
+    }
     finder.mode.is_static = line.is_relocatable();
     let mut saved_modes = Vec::new();
     for (number, arg) in line.args.iter().enumerate() {
@@ -106,7 +132,7 @@ impl Finder<'_> {
         let path = self.line.rooted(&arg.value);
         if self.watch.is_file(&path) {
             // The value of an unknown option is often an old output, such as a map file.
-            if arg.role == Role::Input || file_type(&path)? != FileType::Other {
+            if arg.role == Role::Input || watched_type(&path, self.watch)? != FileType::Other {
                 self.file(path, Some(number), 0)?;
             }
         } else if let (Role::Input, Err(error)) = (arg.role, path.metadata()) {
@@ -115,8 +141,28 @@ impl Finder<'_> {
         Ok(())
     }
 
+    fn list_search_dirs(&mut self) {
+        let libraries = self.line.all(Role::Library);
+        let names: BTreeSet<_> =
+            libraries.flat_map(|arg| library_names(&arg.value, false)).collect();
+        let (sought, dirs) = (Sought::new(&names), &self.found.search_dirs);
+        self.places = names.iter().map(|name| (name.clone(), Vec::new())).collect();
+        for (number, dir) in dirs.iter().enumerate() {
+            for name in sought.perhaps_in(dir) {
+                self.places.entry(name.to_owned()).or_default().push(number);
+            }
+        }
+        self.listed_dirs = dirs.len();
+        let dirs = dirs.iter().map(OsString::from).collect();
+        self.watch.include(Footprint { dirs, names, ..Footprint::default() });
+    }
+
     fn search(&self, names: &[OsString]) -> Option<PathBuf> {
-        let dirs = self.found.search_dirs.iter();
+        let dirs = &self.found.search_dirs;
+        let places: Option<Vec<_>> = names.iter().map(|name| self.places.get(name)).collect();
+        let unlisted = if places.is_some() { self.listed_dirs } else { 0 }..dirs.len();
+        let listed: BTreeSet<_> = places.into_iter().flatten().flatten().copied().collect();
+        let dirs = listed.into_iter().chain(unlisted).map(|number| &dirs[number]);
         dirs.flat_map(|dir| names.iter().map(|name| dir.join(name)))
             .find(|path| self.watch.is_file(path))
     }
@@ -132,9 +178,9 @@ impl Finder<'_> {
     /// A file that a script, or `-T`, names.
     fn named(&mut self, name: &OsStr, script: Option<&Path>, depth: usize) -> Result<()> {
         let path = self.line.rooted(name);
-        let root = self.line.last(Role::Sysroot).and_then(|root| root.canonicalize().ok());
         let is_in_sysroot = |script: &&Path| {
-            root.as_ref()
+            self.real_sysroot
+                .as_ref()
                 .is_some_and(|root| script.canonicalize().is_ok_and(|real| real.starts_with(root)))
         };
         let near = match script {
@@ -151,7 +197,11 @@ impl Finder<'_> {
     }
 
     fn file(&mut self, path: PathBuf, arg: Option<usize>, depth: usize) -> Result<()> {
-        let is_lazy = match file_type(&path)? {
+        let file_type = watched_type(&path, self.watch)?;
+        if matches!(file_type, FileType::Linked | FileType::Other) {
+            self.found.other_files.push(path.clone());
+        }
+        let is_lazy = match file_type {
             FileType::Linked => return Ok(()),
             FileType::Other => return self.script(&path, depth + 1),
             FileType::Archive => !self.mode.whole_archive,

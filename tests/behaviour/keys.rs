@@ -427,3 +427,21 @@ fn verifying_finds_a_result_that_does_not_repeat() {
         "{warning}"
     );
 }
+
+#[test]
+fn among_many_search_directories_an_earlier_library_counts() {
+    let project = Project::sample("cpu22");
+    let mut args = "main.o -o app".to_owned();
+    for n in 0..40 {
+        project.write(format!("dir{n}/libempty{n}.a"), "!<arch>\n");
+        args += &format!(" -Ldir{n} -lempty{n}");
+    }
+    project.run("ar rcs dir30/libpart.a part.o");
+    let link = || project.link(&format!("{args} -lpart"));
+    link().quietly();
+    assert_eq!(project.output_of("app"), "42");
+    project.build("part.cpp", &PART.replace("*= 2", "*= 3"));
+    project.run("ar rcs dir4/libpart.a part.o");
+    assert_misses(&project, "an earlier library", "device_link", link);
+    assert_eq!(project.output_of("app"), "63");
+}

@@ -1,0 +1,122 @@
+//! Caching for work whose inputs are known only once it is done.
+//!
+//! The work's footprint (the files that it read or looked for) is stored under its base key. Its
+//! result is stored under the base key plus the state of that footprint. So a look-up takes the last
+//! footprint, examines those files as they are now, and hits only if they were once just so.
+
+use super::{Cache, Key, KeyBuilder, Kind, Sought, Stamp, digest};
+use blake3::Hash;
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use std::collections::{BTreeSet, HashMap};
+use std::ffi::OsString;
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+#[derive(Debug, Default, Clone, Serialize, Deserialize)]
+pub struct Footprint {
+    /// Each counts by its content, or by its absence.
+    pub files: BTreeSet<OsString>,
+    /// Each of `names` may have been sought in each of `dirs`.
+    pub dirs: BTreeSet<OsString>,
+    pub names: BTreeSet<OsString>,
+    /// Directories that count by the names in them.
+    pub listings: BTreeSet<OsString>,
+}
+
+/// The state of a footprint at one time.
+pub struct Snapshot {
+    /// The regular files that were there, with their hashes.
+    pub files: Vec<(PathBuf, Stamp, Hash)>,
+    digest: Hash,
+}
+
+impl Footprint {
+    pub fn merge(&mut self, mut other: Footprint) {
+        self.files.append(&mut other.files);
+        self.dirs.append(&mut other.dirs);
+        self.names.append(&mut other.names);
+        self.listings.append(&mut other.listings);
+    }
+
+    pub(super) fn snapshot(&self, cache: &Cache) -> Snapshot {
+        let mut paths: Vec<_> = self.files.iter().map(PathBuf::from).collect();
+        let sought = Sought::new(&self.names);
+        // Most search directories do not exist, or are one directory under several names.
+        let mut distinct = HashMap::new();
+        let mut aliases = Vec::new();
+        for dir in self.dirs.iter().map(Path::new) {
+            let next = distinct.len();
+            aliases.push(dir.metadata().ok().map(|found| {
+                *distinct.entry((found.dev(), found.ino())).or_insert_with(|| {
+                    paths.extend(sought.perhaps_in(dir).into_iter().map(|name| dir.join(name)));
+                    next
+                })
+            }));
+        }
+        let present: Vec<_> =
+            paths.into_iter().filter_map(|path| Stamp::at(&path).map(|at| (path, at))).collect();
+        cache.recall_hashes(present.iter().map(|(path, stamp)| (path.as_path(), *stamp)));
+        // A linker passes over a file that it may not read, as if it were not there.
+        let hashed = |(path, stamp): (PathBuf, Stamp)| {
+            cache.hash_file(&path, stamp).ok().map(|hash| (path, stamp, hash))
+        };
+        let files: Vec<_> = present.into_iter().filter_map(hashed).collect();
+
+        let names_in = |dir| {
+            fs::read_dir(dir)
+                .into_iter()
+                .flatten()
+                .flatten()
+                .map(|entry| entry.file_name())
+                .collect()
+        };
+        let listings: Vec<BTreeSet<_>> = self.listings.iter().map(names_in).collect();
+        let contents: Vec<_> =
+            files.iter().map(|(path, _, hash)| (path.as_os_str(), hash)).collect();
+        Snapshot { digest: digest(&(self, aliases, contents, listings)), files }
+    }
+}
+
+/// The two kinds of entry that one kind of traced work needs.
+pub struct Traced {
+    pub footprint: &'static Kind,
+    pub result: &'static Kind,
+}
+
+impl Traced {
+    pub fn key(&self) -> KeyBuilder {
+        self.footprint.key()
+    }
+
+    fn result_key(&self, base: &Key, snapshot: &Snapshot) -> Key {
+        self.result.key().field("base", &base.hash).field("state", &snapshot.digest).finish()
+    }
+
+    /// Returns the result with its own key and its footprint.
+    pub fn get<T: DeserializeOwned>(
+        &self,
+        cache: &Cache,
+        base: &Key,
+    ) -> Option<(T, Key, Footprint)> {
+        let footprint: Footprint = cache.get(base)?;
+        let key = self.result_key(base, &footprint.snapshot(cache));
+        Some((cache.get(&key)?, key, footprint))
+    }
+
+    /// `snapshot` comes from [`super::Watch::seal`]. Returns the result's own key.
+    pub fn put<T: Serialize>(
+        &self,
+        cache: &Cache,
+        base: &Key,
+        (footprint, snapshot): (&Footprint, &Snapshot),
+        value: &T,
+        cost: Duration,
+    ) -> Key {
+        let key = self.result_key(base, snapshot);
+        cache.put(&key, value, cost);
+        cache.put(base, footprint, Duration::ZERO);
+        key
+    }
+}
