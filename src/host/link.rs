@@ -237,7 +237,7 @@ impl HostLink<'_> {
         if !self.request.override_images.is_empty() {
             return Ok(());
         }
-        let mut unforeseen = linked.unforeseen(&self.inputs.files);
+        let mut unforeseen = linked.unforeseen(&self.inputs.files, session.watch);
         unforeseen.retain(|file| !self.modules.iter().any(|module| module.path == file.path));
         let unforeseen = extract::extract(session, &unforeseen, None)?.value;
         let left_out: BTreeSet<_> = self.images.iter().flat_map(|image| &image.left_out).collect();

@@ -1,12 +1,12 @@
 //! The `extract` stage: the device modules of the input files.
 
-use crate::cache::Key;
+use crate::cache::{Key, Stamp};
 use crate::exec::{Slot, in_parallel};
-use crate::format::assembly;
 use crate::format::container::Label;
 use crate::format::symbols::{self, Symbol};
 use crate::format::target::Target;
-use crate::input::files::InputFile;
+use crate::format::{FileType, assembly};
+use crate::input::files::{InputFile, watched_type};
 use crate::input::scan::{self, Scan, ScannedModule, ScannedObject, Scanner};
 use crate::kinds;
 use crate::llvm::Job;
@@ -14,6 +14,7 @@ use crate::session::ForStock;
 use crate::session::Session;
 use crate::stage::{Basis, Staged, Uncacheable};
 use anyhow::{Context, Result, ensure};
+use blake3::Hash;
 use bstr::BString;
 use serde::Serialize;
 use std::path::{Path, PathBuf};
@@ -121,8 +122,7 @@ pub fn extract(
     // Libraries are often listed twice. A second mention adds nothing, unless it forces them in.
     let mut seen = std::collections::HashSet::new();
     let is_archive = |file: &InputFile| {
-        super::files::file_type(&file.path)
-            .is_ok_and(|found| found == crate::format::FileType::Archive)
+        watched_type(&file.path, session.watch).is_ok_and(|found| found == FileType::Archive)
     };
     let is_new = |(_, file): &(usize, &InputFile)| {
         seen.insert((file.path.clone(), file.is_lazy)) || !is_archive(file)
@@ -171,11 +171,7 @@ fn scan_file(
         name()
     );
     let hash = session.watch.hash(path).with_context(|| format!("cannot read {}", name()))?;
-    let key = kinds::EXTRACT
-        .key()
-        .field("file", &hash)
-        .field("device code for", &scanner.device_code_for)
-        .finish();
+    let key = scan_key(&hash, scanner.device_code_for);
     let scan = match session.cache.get::<Scan>(&key) {
         Some(scan) => scan,
         None => {
@@ -188,7 +184,7 @@ fn scan_file(
         }
     };
     if scan.includes_files {
-        found.doubts.push(Uncacheable::about("host assembly that includes a file", name()));
+        found.doubts.push(includes_a_file(path));
     }
     found
         .objects
@@ -198,6 +194,51 @@ fn scan_file(
         scan_file(session, scanner, &member, depth + 1, found).with_context(name)?;
     }
     Ok(())
+}
+
+fn scan_key(file: &Hash, device_code_for: Option<&Target>) -> Key {
+    kinds::EXTRACT.key().field("file", file).field("device code for", &device_code_for).finish()
+}
+
+pub fn includes_a_file(input: &Path) -> Uncacheable {
+    Uncacheable::about("host assembly that includes a file", input.display())
+}
+
+/// What a linker reads for an archive or a bitcode file, and does not list.
+#[derive(Default)]
+pub struct HiddenReads {
+    pub thin_members: Vec<PathBuf>,
+    /// Whether its assembly names other files, which we cannot follow.
+    pub includes_files: bool,
+}
+
+/// Fit for use after the linker has run: it does not vouch for the file to the link's watch.
+pub fn hidden_reads(session: &Session, input: &Path) -> Result<HiddenReads> {
+    let run_llvm = |job: &Job| session.run_llvm(&session.jobs.acquire(job.memory()), job);
+    let scanner = Scanner { run_llvm: &run_llvm, device_code_for: None, finished: false };
+    let (mut hidden, mut pending) = (HiddenReads::default(), vec![(input.to_owned(), 0)]);
+    while let Some((path, depth)) = pending.pop() {
+        ensure!(depth < MAX_THIN_DEPTH, "thin archives are nested too deep");
+        if !matches!(watched_type(&path, session.watch)?, FileType::Archive | FileType::Bitcode) {
+            continue;
+        }
+        let stamp = Stamp::at(&path).context("it has gone")?;
+        let key = scan_key(&session.cache.hash_file(&path, stamp)?, None);
+        let scan = session.cache.peek(&key).map(Ok).unwrap_or_else(|| {
+            let began = Instant::now();
+            scanner.scan(&path).inspect(|scan| {
+                if session.watch.is_older_than_work(&path) && session.watch.is_unchanged(&path) {
+                    session.cache.put(&key, scan, began.elapsed());
+                }
+            })
+        })?;
+        hidden.includes_files |= scan.includes_files;
+        for member in scan.thin_members.iter().map(|name| scan::thin_member_path(&path, name)) {
+            hidden.thin_members.push(member.clone());
+            pending.push((member, depth + 1));
+        }
+    }
+    Ok(hidden)
 }
 
 /// The files that stand behind `archive`, if it is a thin one.

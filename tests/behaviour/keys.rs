@@ -445,3 +445,54 @@ fn among_many_search_directories_an_earlier_library_counts() {
     assert_misses(&project, "an earlier library", "device_link", link);
     assert_eq!(project.output_of("app"), "63");
 }
+
+#[test]
+fn a_file_that_an_archives_bitcode_includes_in_a_cpu_image_counts() {
+    let project = Project::sample("cpu22");
+    let source = r#"int get() { char c;
+      asm("movb 1f(%%rip), %0; .pushsection .rodata; 1: .incbin \"data\"; .popsection" : "=r"(c));
+      return c; }"#;
+    project.write("get.c", source);
+    project.run("clang-22 -O2 -flto -fPIC -c get.c");
+    project.run("llvm-ar-22 rcs libget.a get.o");
+    let caller = PART.replace("x *= 2", "x = get()");
+    project.build(
+        "part.cpp",
+        &format!("extern \"C\" int get();\n#pragma omp declare target(get)\n{caller}"),
+    );
+    // The image's linker must read bitcode too.
+    project.run("ln -s /usr/bin/ld.lld-22 x86_64-pc-linux-gnu-ld");
+    let path = format!("{}:/usr/bin", project.dir.display());
+    for (letter, code) in [("A", "65"), ("B", "66")] {
+        project.write("data", letter);
+        project.link("main.o part.o libget.a -o app").env("PATH", &path).passes();
+        assert_eq!(project.output_of("app"), code);
+    }
+}
+
+#[test]
+fn a_program_may_be_named_after_its_library() {
+    let project = Project::sample("cpu22");
+    project.run("ar rcs libsolver.a part.o");
+    for linker in ["lld", "bfd"] {
+        for is_repeat in [false, true] {
+            project.link(&format!("main.o -L. -lsolver -fuse-ld={linker} -o solver")).quietly();
+            assert_eq!(project.was_hit(), is_repeat, "{linker}: {:?}", project.bypasses());
+        }
+    }
+}
+
+#[test]
+fn dots_after_a_symbolic_link_lead_lld_to_the_file_that_counts() {
+    let project = Project::sample("cpu22");
+    project.run("mkdir -p package/bin package/lib");
+    project.run("ln -s package/bin link");
+    let link = || project.link("main.o part.o -Llink/../lib -Wl,-u,word -lword -o app");
+    for word in ["text-one", "text-two"] {
+        project.write("word.c", format!("const char word[] = \"{word}\";"));
+        project.run("cc -fPIC -c word.c");
+        project.run("ar rcs package/lib/libword.a word.o");
+        assert_misses(&project, word, "host_link", link);
+        assert!(text(&project.read("app")).contains(word));
+    }
+}
