@@ -51,7 +51,7 @@ impl Traits {
         let mut fault = None;
         let mut ask = |option| {
             let mut command = linker.command();
-            command.arg(option).env("LC_ALL", "C").current_dir(session.scratch.dir());
+            command.arg(option).arg("-o").arg(session.scratch.path("probe")).env("LC_ALL", "C");
             let mut attempt = || -> Result<_> {
                 let answer = exec::run(&mut command)?.stdout;
                 ensure!(!answer.is_empty(), "it printed nothing for {option}");

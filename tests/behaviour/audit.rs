@@ -5,7 +5,8 @@ use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 
 /// What tools may open without its being in a key, and why that is safe.
-const UNKEYED: [(&[&str], &str); 5] = [
+const UNKEYED: [(&[&str], &str); 6] = [
+    (&["/ssl/openssl"], "the set-up of libcrypto, from which mold takes SHA-256"),
     (&["/proc/", "/sys/", "/dev/"], "the machine's size and state, which no output depends on"),
     (
         &["/etc/ld.so.cache", "/etc/localtime", "/usr/lib/locale/", "/usr/share/locale/", "gconv"],

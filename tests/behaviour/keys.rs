@@ -236,9 +236,9 @@ fn clang_is_asked_for_a_cpu_link_command_again_once_it_would_pick_another_linker
         link
     };
     link().passes();
-    project.run("cp /usr/bin/ld.gold x86_64-pc-linux-gnu-ld");
+    project.run("ln -s /usr/bin/ld.lld-22 x86_64-pc-linux-gnu-ld");
     assert_misses(&project, "a new linker", "device_link", link);
-    assert!(text(&project.images("app")[0].bytes).contains(".note.gnu.gold-version"));
+    assert!(text(&project.images("app")[0].bytes).contains("LLD 22"));
 }
 
 #[test]
