@@ -11,6 +11,11 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 /// Applied in order; `user_version` says how many an index has had.
 const MIGRATIONS: [&str; 1] = [include_str!("../../schema/001-index.sql")];
 
+/// A link that holds the index and writes nothing for this long is taken to be suspended.
+const SUSPENDED_AFTER: Duration = Duration::from_secs(1);
+/// How often that wait is repeated while other links are getting their turns.
+const MOST_WAITS: usize = 10;
+
 /// Counter values by subject and name.
 pub type Counters = BTreeMap<(String, String), u64>;
 
@@ -45,6 +50,26 @@ pub fn is_damage(error: &anyhow::Error) -> bool {
     })
 }
 
+pub fn is_busy(error: &anyhow::Error) -> bool {
+    let code = error.downcast_ref().and_then(rusqlite::Error::sqlite_error_code);
+    code == Some(ErrorCode::DatabaseBusy)
+}
+
+/// Repeats `attempt` on the index at `path` for as long as that is busy, but changing.
+pub fn patiently<T>(path: &Path, attempt: impl Fn() -> Result<T>) -> Result<T> {
+    let is_changing = || {
+        let written = path.metadata().and_then(|found| found.modified());
+        written.is_ok_and(|time| time.elapsed().is_ok_and(|age| age < SUSPENDED_AFTER))
+    };
+    for _ in 1..MOST_WAITS {
+        match attempt() {
+            Err(error) if is_busy(&error) && is_changing() => {}
+            result => return result,
+        }
+    }
+    attempt()
+}
+
 pub struct Index {
     db: Connection,
 }
@@ -73,7 +98,7 @@ fn unsigned(row: &Row, column: usize) -> rusqlite::Result<u64> {
 impl Index {
     pub fn open(path: &Path) -> Result<Index> {
         let db = Connection::open(path)?;
-        db.busy_timeout(Duration::from_secs(10))?;
+        db.busy_timeout(SUSPENDED_AFTER)?;
         // A write-ahead log costs a short-lived process more than it saves, and nothing here is
         // worth an fsync: an index that a power cut damages is rebuilt.
         db.execute_batch("PRAGMA synchronous = OFF; PRAGMA journal_mode = PERSIST")?;

@@ -2,16 +2,26 @@
 //!
 //! The lock only saves work. Whenever it cannot be had, the caller goes on without it.
 
+use crate::lock;
 use blake3::Hash;
 use std::fs::{self, File, TryLockError};
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, Once, Weak};
 use std::time::Duration;
 
+/// A suspended link keeps its locks for as long as its user likes, and from another container we
+/// cannot see its state. So a holder that is running writes to its locks this often.
+const HEARTBEAT: Duration = Duration::from_millis(250);
+const SUSPENDED_AFTER: Duration = Duration::from_secs(2);
+
+static HELD: Mutex<Vec<Weak<File>>> = Mutex::new(Vec::new());
+
 pub struct KeyLock {
-    path: PathBuf,
+    /// `None` once another process is to remove it.
+    path: Option<PathBuf>,
     /// The kernel releases the lock with the file, also when its holder is killed.
-    _file: File,
+    file: Arc<File>,
 }
 
 fn path(dir: &Path, key: &Hash) -> PathBuf {
@@ -20,25 +30,38 @@ fn path(dir: &Path, key: &Hash) -> PathBuf {
 
 impl KeyLock {
     pub fn acquire(dir: &Path, key: &Hash) -> Option<KeyLock> {
-        let path = path(dir, key);
         let mut pause = Duration::from_millis(1);
         loop {
             let mut options = File::options();
-            let file = options.read(true).write(true).create(true).open(&path).ok()?;
+            let file = options.read(true).write(true).create(true).open(path(dir, key)).ok()?;
             match file.try_lock() {
                 Ok(()) if file.metadata().ok()?.nlink() > 0 => {
-                    let _ = file.write_all_at(&std::process::id().to_le_bytes(), 0);
-                    return Some(KeyLock { path, _file: file });
+                    return Some(KeyLock::holding(dir, key, file));
                 }
                 // Its holder removed it after we opened it.
                 Ok(()) => {}
-                Err(TryLockError::WouldBlock) if !holder_is_stopped(&file) => {
+                Err(TryLockError::WouldBlock) if holder_is_running(&file) => {
                     std::thread::sleep(pause);
                     pause = (pause * 2).min(Duration::from_millis(20));
                 }
                 Err(_) => return None,
             }
         }
+    }
+
+    /// `file` is the key's lock file, and is locked already.
+    pub(super) fn holding(dir: &Path, key: &Hash, file: File) -> KeyLock {
+        static BEATING: Once = Once::new();
+        BEATING.call_once(|| drop(std::thread::Builder::new().spawn(keep_beating)));
+        let file = Arc::new(file);
+        beat(&file);
+        lock(&HELD).push(Arc::downgrade(&file));
+        KeyLock { path: Some(path(dir, key)), file }
+    }
+
+    /// The locked file, for a child process that takes over through [`KeyLock::holding`].
+    pub(super) fn hand_over(mut self) -> std::io::Result<File> {
+        self.file.try_clone().inspect(|_| self.path = None)
     }
 
     pub fn is_held(dir: &Path, key: &Hash) -> bool {
@@ -60,14 +83,23 @@ impl KeyLock {
 
 impl Drop for KeyLock {
     fn drop(&mut self) {
-        let _ = fs::remove_file(&self.path);
+        self.path.iter().for_each(|path| drop(fs::remove_file(path)));
     }
 }
 
-/// A link suspended with Ctrl-Z keeps its locks for as long as its user likes.
-fn holder_is_stopped(lock: &File) -> bool {
-    let mut pid = [0; 4];
-    lock.read_exact_at(&mut pid, 0).is_ok()
-        && fs::read_to_string(format!("/proc/{}/status", u32::from_le_bytes(pid)))
-            .is_ok_and(|status| status.contains("\nState:\tT"))
+fn beat(file: &File) {
+    let _ = file.write_all_at(b".", 0);
+}
+
+fn keep_beating() {
+    loop {
+        std::thread::sleep(HEARTBEAT);
+        lock(&HELD).retain(|held| held.upgrade().inspect(|file| beat(file)).is_some());
+    }
+}
+
+fn holder_is_running(lock: &File) -> bool {
+    let last_beat = lock.metadata().and_then(|found| found.modified());
+    // The clock may have been set back.
+    last_beat.is_ok_and(|time| time.elapsed().unwrap_or_else(|e| e.duration()) < SUSPENDED_AFTER)
 }

@@ -125,7 +125,7 @@ impl Cache {
             && File::create_new(&path)
                 .and_then(|file| file.set_permissions(self.store.file_permissions()))
                 .is_ok();
-        let index = Index::open(&path)?;
+        let index = index::patiently(&path, || Index::open(&path))?;
         // On a network filesystem, each new node would stall here; it catches up in the background.
         if created && self.node_dir == self.settings.dir {
             upkeep::rescan(&index, &self.store)?;
@@ -153,7 +153,15 @@ impl Cache {
         let Some(index) = slot.as_ref() else {
             anyhow::bail!(self.complaint().unwrap_or_default());
         };
-        query(index).or_else(|error| query(slot.insert(self.replace_if_damaged(error)?)))
+        match index::patiently(&self.index_path(), || query(index)) {
+            // Waiting again at each query would add up.
+            Err(error) if index::is_busy(&error) => {
+                *slot = None;
+                Err(error)
+            }
+            Err(error) => query(slot.insert(self.replace_if_damaged(error)?)),
+            done => done,
+        }
     }
 
     fn with_index<T>(&self, query: impl Fn(&Index) -> Result<T>) -> Option<T> {

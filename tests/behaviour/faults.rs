@@ -268,13 +268,22 @@ fn a_crashing_worker_is_replaced_and_then_done_without() {
 #[test]
 fn a_dead_or_suspended_lock_holder_blocks_no_one() {
     let project = Project::sample("cpu22-lto");
-    project.script("ld", "case \"$*\" in *main.o*) [ -z \"$HANG\" ] || { : >hanging; exec sleep 100; };; esac; exec ld.lld-22 \"$@\"");
+    let hang = r#"AT_START {
+      if (IS_HOST_LINKER && getenv("HANG")) creat("hanging", 0600), sleep(100);
+    }"#;
+    let hang = injected::library(&project, hang);
     for signal in [Signal::STOP, Signal::KILL] {
-        let link = || project.link("main.o part.o --ld-path=./ld -o app");
+        let link = || {
+            let mut link = project.link(LINK);
+            link.env("LD_PRELOAD", &hang);
+            link
+        };
         project.run("rm -f hanging");
         project.offlink("cache clear").passes();
-        let mut hanging = link();
-        hanging.env("HANG", "1");
+        // The holder is in a container of its own, where process numbers mean something else.
+        let mut hanging = project.command("unshare");
+        hanging.words(&format!("--map-root-user --pid --fork --mount-proc {OFFLINK}"));
+        hanging.words(&project.line(LINK)).env("LD_PRELOAD", &hang).env("HANG", "1");
         let mut holder = in_own_group(hanging);
         eventually("the holder", || project.path("hanging").exists());
         let mut waiter = link().spawn().unwrap();
@@ -384,4 +393,17 @@ fn a_bad_temporary_directory_or_no_home_fails_no_link() {
     survives(&project, &mut link, &program);
     assert_eq!(project.run(&format!("ls ../tmp/offlink-{user}")), "");
     assert!(!project.path("nowhere").exists());
+}
+
+#[test]
+fn a_link_suspended_while_it_writes_the_index_costs_the_others_one_warning() {
+    let (project, program) = warmed();
+    let writer = rusqlite::Connection::open(project.cache().join("offlink-index.sqlite")).unwrap();
+    for begin in ["BEGIN IMMEDIATE", "BEGIN EXCLUSIVE"] {
+        writer.execute_batch(begin).unwrap();
+        assert!(survives(&project, &mut project.link(LINK), &program).contains("locked"));
+        writer.execute_batch("ROLLBACK").unwrap();
+    }
+    assert_eq!(survives(&project, &mut project.link(LINK), &program), "");
+    assert!(project.was_hit());
 }
