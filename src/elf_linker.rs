@@ -3,7 +3,7 @@
 mod footprint;
 mod traits;
 
-pub use footprint::snapshot;
+pub use footprint::{changed, snapshot};
 pub use traits::Flavour;
 
 use crate::cache::{Stamp, Watch};

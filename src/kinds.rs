@@ -6,6 +6,9 @@ use crate::cache::{Kind, Traced};
 pub const STAGES: [&str; 7] =
     ["extract", "summary", "lto", "assemble", "device_link", "wrap", "host_link"];
 
+/// An image is made from units, and a program from images.
+pub const COMPOSITE_STAGES: [&str; 2] = ["device_link", "host_link"];
+
 pub const fn result(stage: &'static str) -> Kind {
     Kind { stage, name: "result", counted: true, remote: false }
 }
@@ -40,6 +43,8 @@ pub static CPU_IMAGE: Traced =
 pub static WRAP: Kind = result("wrap");
 pub static HOST_LINK: Traced =
     Traced { footprint: &helper("host_link", "footprint"), result: &result("host_link") };
+/// The bytes of a program, or of its map.
+pub static LINKED_FILE: Kind = helper("host_link", "file");
 pub static LINKER_TRAITS: Kind = helper("host_link", "linker");
 /// A tool's content to whether it is the real thing, rather than a wrapper.
 pub static IS_GENUINE: Kind = helper("host_link", "is genuine");

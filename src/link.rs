@@ -6,7 +6,8 @@ use crate::device::{self, Image};
 use crate::elf_linker::Linker;
 use crate::exec::{self, in_parallel};
 use crate::handover::{self, run_stock};
-use crate::host::link::{self as host, HostLink};
+use crate::host::cached;
+use crate::host::link::HostLink;
 use crate::host::wrap::{self, Wrap};
 use crate::input::group::{self, Group};
 use crate::input::{extract, files};
@@ -33,9 +34,9 @@ pub fn link(args: &[OsString], jobserver: Option<jobserver::Client>) -> Result<(
     let (output, time_trace) = (request.host.output(), request.time_trace.as_deref());
     Invocation { settings, output, time_trace }.run(
         |cache, recorder| {
-            let base = host::base_key(&request, &clang, settings)?;
+            let base = cached::base_key(&request, &clang, settings)?;
             let may_hit = !(request.dry_run || request.fatbin_only || request.save_temps);
-            let restore = || may_hit && host::restore(cache, recorder, &base);
+            let restore = || may_hit && cached::restore(cache, recorder, &base);
             if restore() {
                 return Ok(Outcome::Hit);
             }
@@ -62,7 +63,7 @@ pub fn link(args: &[OsString], jobserver: Option<jobserver::Client>) -> Result<(
 }
 
 fn run_stages(session: &Session, request: &Request, base: &Key) -> Result<()> {
-    host::record_base(session, request);
+    cached::record_base(session, request);
     let mut basis = Basis::default();
 
     // Find the input files as the host linker will, and the device code in them.
@@ -113,7 +114,7 @@ fn link_images(
             device::link_group(session, request, group, inputs)
         })?;
         session.workers.release();
-        Ok((images, registration.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?))
+        Ok((images, exec::result_of(registration)?))
     })
 }
 

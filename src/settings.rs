@@ -68,6 +68,7 @@ impl Settings {
             cache: CacheSettings {
                 dir,
                 max_size: given.text("max_size", parse_size)?.unwrap_or(5 << 30),
+                composite_stages: &crate::kinds::COMPOSITE_STAGES,
                 verify: given.switch("verify", false)?,
                 remote,
             },

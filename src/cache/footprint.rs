@@ -90,8 +90,14 @@ impl Traced {
         self.footprint.key()
     }
 
-    fn result_key(&self, base: &Key, snapshot: &Snapshot) -> Key {
+    pub fn result_key(&self, base: &Key, snapshot: &Snapshot) -> Key {
         self.result.key().field("base", &base.hash).field("state", &snapshot.digest).finish()
+    }
+
+    /// The key that the result would have as things are now, and the footprint behind that key.
+    pub fn current_key(&self, cache: &Cache, base: &Key) -> Option<(Key, Footprint)> {
+        let footprint: Footprint = cache.get(base)?;
+        Some((self.result_key(base, &footprint.snapshot(cache)), footprint))
     }
 
     /// Returns the result with its own key and its footprint.
@@ -100,8 +106,7 @@ impl Traced {
         cache: &Cache,
         base: &Key,
     ) -> Option<(T, Key, Footprint)> {
-        let footprint: Footprint = cache.get(base)?;
-        let key = self.result_key(base, &footprint.snapshot(cache));
+        let (key, footprint) = self.current_key(cache, base)?;
         Some((cache.get(&key)?, key, footprint))
     }
 
@@ -116,7 +121,7 @@ impl Traced {
     ) -> Key {
         let key = self.result_key(base, snapshot);
         cache.put(&key, value, cost);
-        cache.put(base, footprint, Duration::ZERO);
+        cache.put(base, footprint, cost);
         key
     }
 }

@@ -1,15 +1,16 @@
 //! The SQLite index: sizes, use times, counters, remembered file hashes and reports.
 
-use super::store::Entry;
+mod entries;
+
 use anyhow::Result;
-use blake3::Hash;
 use rusqlite::{Connection, ErrorCode, OptionalExtension, Row, TransactionBehavior, params};
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 /// Applied in order; `user_version` says how many an index has had.
-const MIGRATIONS: [&str; 1] = [include_str!("../../schema/001-index.sql")];
+const MIGRATIONS: [&str; 2] =
+    [include_str!("../../schema/001-index.sql"), include_str!("../../schema/002-eviction.sql")];
 
 /// A link that holds the index and writes nothing for this long is taken to be suspended.
 const SUSPENDED_AFTER: Duration = Duration::from_secs(1);
@@ -152,42 +153,6 @@ impl Index {
         Ok(verdict == "ok" && sums)
     }
 
-    pub fn record(&self, entry: &Entry) -> Result<()> {
-        let mut upsert = self.db.prepare_cached(
-            "INSERT INTO entries VALUES (?1, ?2, ?3, ?4)
-             ON CONFLICT (key) DO UPDATE SET size = ?3, last_used = max(last_used, ?4)",
-        )?;
-        let (size, used) = (entry.size as i64, millis(entry.last_used));
-        upsert.execute(params![entry.key.as_bytes(), entry.stage, size, used])?;
-        Ok(())
-    }
-
-    pub fn forget(&self, key: &Hash) -> Result<()> {
-        self.db.prepare_cached("DELETE FROM entries WHERE key = ?")?.execute([key.as_bytes()])?;
-        Ok(())
-    }
-
-    /// The least recently used entries, oldest first.
-    pub fn oldest(&self, limit: u32) -> Result<Vec<Entry>> {
-        let mut select = self.db.prepare("SELECT * FROM entries ORDER BY last_used LIMIT ?")?;
-        let rows = select.query_map([limit], |row| {
-            Ok(Entry {
-                key: Hash::from_bytes(row.get(0)?),
-                stage: row.get(1)?,
-                size: unsigned(row, 2)?,
-                last_used: time(row.get(3)?),
-            })
-        })?;
-        Ok(rows.collect::<Result<_, _>>()?)
-    }
-
-    /// The number of entries and their size, by stage.
-    pub fn totals(&self) -> Result<BTreeMap<String, (u64, u64)>> {
-        let mut select = self.db.prepare("SELECT * FROM totals")?;
-        let rows = select.query_map([], |r| Ok((r.get(0)?, (unsigned(r, 1)?, unsigned(r, 2)?))))?;
-        Ok(rows.collect::<Result<_, _>>()?)
-    }
-
     pub fn add_counters(&self, counters: &Counters) -> Result<()> {
         let mut upsert = self.db.prepare(
             "INSERT INTO counters VALUES (?1, ?2, ?3)
@@ -252,8 +217,18 @@ impl Index {
         Ok(time(self.db.query_row("SELECT last_scan FROM upkeep", [], |row| row.get(0))?))
     }
 
+    pub fn written_since_scan(&self) -> Result<u64> {
+        Ok(self.db.query_row("SELECT written FROM upkeep", [], |row| unsigned(row, 0))?)
+    }
+
+    pub fn add_written(&self, bytes: u64) -> Result<()> {
+        self.db.execute("UPDATE upkeep SET written = written + ?", [bytes as i64])?;
+        Ok(())
+    }
+
     pub fn mark_scanned(&self) -> Result<()> {
-        self.db.execute("UPDATE upkeep SET last_scan = ?", [millis(SystemTime::now())])?;
+        self.db
+            .execute("UPDATE upkeep SET last_scan = ?, written = 0", [millis(SystemTime::now())])?;
         Ok(())
     }
 }

@@ -4,6 +4,8 @@
 //! [`Cache::finish`] hands over the first complaint.
 
 pub mod blob;
+mod eviction;
+mod files;
 mod footprint;
 mod hashes;
 mod index;
@@ -16,29 +18,30 @@ mod stamp;
 mod stats;
 pub mod store;
 mod upkeep;
+mod values;
 mod watch;
 
+pub use eviction::{Limits, Pruned};
+pub use files::Finished;
 pub use footprint::{Footprint, Snapshot, Traced};
 pub use key::{Key, KeyBuilder, Kind, digest};
 pub use remote::{Remote, RemoteSettings};
 pub use sought::Sought;
 pub use stamp::Stamp;
 pub use stats::{StageStats, Stats};
-pub use upkeep::{Findings, Limits, Pruned};
+pub use upkeep::Findings;
+pub use values::Computed;
 pub use watch::Watch;
 
 use crate::lock;
-use anyhow::{Context, Result};
+use anyhow::Result;
 use blake3::Hash;
-use blob::Blob;
 use index::{Counters, FileHash, Index};
 use key_lock::KeyLock;
-use serde::{Serialize, de::DeserializeOwned};
 use std::fs::{self, File};
-use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
-use std::time::{Duration, Instant, SystemTime};
+use std::time::SystemTime;
 use store::{Entry, Store};
 
 const INDEX_FILE: &str = "offlink-index.sqlite";
@@ -46,7 +49,10 @@ const INDEX_FILE: &str = "offlink-index.sqlite";
 #[derive(Clone)]
 pub struct CacheSettings {
     pub dir: PathBuf,
+    /// `u64::MAX` if there is no limit.
     pub max_size: u64,
+    /// The stages whose results are made from other entries, which a hit on them keeps alive.
+    pub composite_stages: &'static [&'static str],
     /// Recompute every hit, and compare.
     pub verify: bool,
     pub remote: Option<RemoteSettings>,
@@ -54,6 +60,8 @@ pub struct CacheSettings {
 
 pub struct Cache {
     settings: CacheSettings,
+    /// The time of use of every entry that this process touches.
+    opened: SystemTime,
     store: Store,
     /// Holds the index and the locks: the cache directory itself if that is on a local filesystem.
     node_dir: PathBuf,
@@ -68,16 +76,29 @@ pub struct Cache {
 #[derive(Default)]
 struct Journal {
     used: Vec<Entry>,
-    wrote: bool,
+    bytes_written: u64,
+    /// Each new composite entry, and how many of `used` came before it, and so count as its parts.
+    composites: Vec<(Hash, usize)>,
+    /// The place of each file that was stored or restored, and its entry.
+    latest: Vec<(Hash, Hash)>,
     counters: Counters,
     file_hashes: Vec<FileHash>,
     complaint: Option<String>,
 }
 
-/// A result, and whether it may be stored.
-pub struct Computed<T> {
-    pub value: T,
-    pub keep: bool,
+impl Journal {
+    fn apply(&self, index: &Index) -> Result<()> {
+        self.used.iter().try_for_each(|entry| index.record(entry))?;
+        for (whole, used_before) in &self.composites {
+            index.set_parts(whole, self.used[..*used_before].iter().map(|entry| &entry.key))?;
+        }
+        self.latest.iter().try_for_each(|(place, key)| index.supersede(place, key))?;
+        self.file_hashes.iter().try_for_each(|row| index.remember_file_hash(row))?;
+        if self.bytes_written > 0 {
+            index.add_written(self.bytes_written)?;
+        }
+        index.add_counters(&self.counters)
+    }
 }
 
 impl Cache {
@@ -85,6 +106,7 @@ impl Cache {
         let created = place::create_private(&settings.dir);
         let mut cache = Cache {
             settings: settings.clone(),
+            opened: SystemTime::now(),
             store: Store::new(&settings.dir),
             node_dir: settings.dir.clone(),
             index: Mutex::new(None),
@@ -127,7 +149,7 @@ impl Cache {
                 .is_ok();
         let index = index::patiently(&path, || Index::open(&path))?;
         // On a network filesystem, each new node would stall here; it catches up in the background.
-        if created && self.node_dir == self.settings.dir {
+        if created && !self.is_on_network() {
             upkeep::rescan(&index, &self.store)?;
         }
         Ok(index)
@@ -199,105 +221,6 @@ impl Cache {
         *lock(&self.journal).counters.entry((subject.into(), name.into())).or_default() += amount;
     }
 
-    fn note_use(&self, key: &Key, size: u64) {
-        let stage = key.kind.stage.to_owned();
-        let entry = Entry { key: key.hash, stage, size, last_used: SystemTime::now() };
-        lock(&self.journal).used.push(entry);
-    }
-
-    fn read_local(&self, key: &Key) -> Option<Blob> {
-        let bytes = match self.store.read(&key.hash) {
-            Ok(bytes) => bytes,
-            Err(error) if error.kind() == ErrorKind::NotFound => return None,
-            Err(error) => {
-                self.complain(&error.into());
-                return None;
-            }
-        };
-        let blob = blob::decode(&bytes, &key.hash, u64::MAX).inspect_err(|error| {
-            self.complain(&anyhow::anyhow!("dropped a damaged entry ({error})"));
-            let _ = self.store.remove(&key.hash);
-        });
-        blob.ok().inspect(|_| self.note_use(key, bytes.len() as u64))
-    }
-
-    fn read(&self, key: &Key) -> Option<Blob> {
-        self.read_local(key).or_else(|| {
-            let remote = self.remote.as_ref().filter(|_| key.kind.remote)?;
-            let (bytes, blob) = remote.take(&key.hash)?;
-            self.write(key, |mut file| Ok(file.write_all(&bytes)?));
-            Some(blob)
-        })
-    }
-
-    /// Returns whether the blob is now in the store.
-    fn write(&self, key: &Key, fill: impl FnOnce(&File) -> Result<()>) -> bool {
-        if lock(&self.index).is_none() {
-            return false;
-        }
-        let size = self.store.write(&key.hash, fill).context("cannot store results");
-        let Ok(size) = size.inspect_err(|error| self.complain(error)) else { return false };
-        self.note_use(key, size);
-        lock(&self.journal).wrote = true;
-        true
-    }
-
-    /// Starts fetching from the remote tier, all at once, whichever of `keys` are not here.
-    pub fn prefetch<'a>(&self, keys: impl IntoIterator<Item = &'a Key>) {
-        let Some(remote) = &self.remote else { return };
-        for key in keys.into_iter().filter(|key| key.kind.remote) {
-            if !self.store.path(&key.hash).exists() {
-                remote.request(&key.hash);
-            }
-        }
-    }
-
-    /// Looks without counting, even when verifying.
-    pub fn peek<T: DeserializeOwned>(&self, key: &Key) -> Option<T> {
-        postcard::from_bytes(&self.read(key)?.payload).ok()
-    }
-
-    /// Looks, and counts a hit. When verifying, nothing hits.
-    pub fn get<T: DeserializeOwned>(&self, key: &Key) -> Option<T> {
-        if self.settings.verify {
-            return None;
-        }
-        let blob = self.read(key)?;
-        let value = postcard::from_bytes(&blob.payload).ok()?;
-        if key.kind.counted {
-            self.count(key.kind.stage, stats::HITS, 1);
-            self.count(key.kind.stage, stats::SAVED_MS, blob.cost.as_millis() as u64);
-        }
-        Some(value)
-    }
-
-    pub fn count_miss(&self, kind: &Kind, cost: Duration) {
-        if kind.counted {
-            self.count(kind.stage, stats::MISSES, 1);
-            self.count(kind.stage, stats::SPENT_MS, cost.as_millis() as u64);
-        }
-    }
-
-    /// Stores a result that took `cost` to compute.
-    pub fn put<T: Serialize>(&self, key: &Key, value: &T, cost: Duration) {
-        if self.settings.verify && key.kind.counted {
-            self.compare(key, value);
-        }
-        let stored =
-            self.write(key, |file| blob::write(file, &key.hash, key.kind.stage, cost, value));
-        if let Some(remote) = self.remote.as_ref().filter(|_| stored && key.kind.remote) {
-            remote.upload(&key.hash, self.store.path(&key.hash));
-        }
-    }
-
-    fn compare<T: Serialize>(&self, key: &Key, value: &T) {
-        if let Some(old) = self.read(key) {
-            let differs = blake3::hash(&old.payload) != digest(value);
-            self.count(key.kind.stage, stats::VERIFIED, 1);
-            self.count(key.kind.stage, stats::DIFFERED, differs.into());
-        }
-    }
-
     /// Waits until no other link is computing `key`, and keeps the others waiting.
     pub fn lock_key(&self, key: &Hash) -> Option<KeyLock> {
         let dir = self.lock_dir();
@@ -313,25 +236,9 @@ impl Cache {
         self.node_dir.join("locks")
     }
 
-    pub fn get_or_compute<T: Serialize + DeserializeOwned>(
-        &self,
-        key: &Key,
-        compute: impl FnOnce() -> Result<Computed<T>>,
-    ) -> Result<T> {
-        if let Some(value) = self.get(key) {
-            return Ok(value);
-        }
-        let _computing = self.lock_key(&key.hash);
-        if let Some(value) = self.get(key) {
-            return Ok(value);
-        }
-        let began = Instant::now();
-        let Computed { value, keep } = compute()?;
-        self.count_miss(key.kind, began.elapsed());
-        if keep {
-            self.put(key, &value, began.elapsed());
-        }
-        Ok(value)
+    /// Whether other nodes may write here too, unknown to this node's index.
+    fn is_on_network(&self) -> bool {
+        self.node_dir != self.settings.dir
     }
 
     /// The report saved under `name`, or the latest of all.
@@ -360,13 +267,11 @@ impl Cache {
         };
         self.with_index(|index| {
             index.write(|index| {
-                journal.used.iter().try_for_each(|entry| index.record(entry))?;
-                journal.file_hashes.iter().try_for_each(|row| index.remember_file_hash(row))?;
-                index.add_counters(&journal.counters)?;
+                journal.apply(index)?;
                 report.map_or(Ok(()), |(name, report)| index.save_report(name, report))
             })
         });
-        if journal.wrote {
+        if journal.bytes_written > 0 {
             self.enforce_limit();
         }
         self.complaint()

@@ -11,7 +11,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 /// Two writes within one tick of the filesystem's clock leave the same timestamps. Kernels tick
 /// every 10 ms at worst; a filesystem without fractions, every 2 s.
-pub(super) const KERNEL_TICK: Duration = Duration::from_millis(20);
+const KERNEL_TICK: Duration = Duration::from_millis(20);
 pub(super) const COARSE_TICK: Duration = Duration::from_secs(2);
 /// `STATX_MNT_ID_UNIQUE`, from Linux 6.8. The older kind of mount ID is used again after an unmount.
 const UNIQUE_MOUNT_ID: u32 = 0x4000;
@@ -52,6 +52,17 @@ impl Stamp {
     pub fn settled_before(&self, time: SystemTime) -> bool {
         let tick = if self.changed.1 == 0 { COARSE_TICK } else { KERNEL_TICK };
         self.changed_at() + tick < time
+    }
+
+    /// `None` if that would take long.
+    pub(super) fn wait_until_settled(&self) -> Option<()> {
+        let age = self.changed_at().elapsed().ok().filter(|_| self.changed.1 != 0)?;
+        std::thread::sleep(KERNEL_TICK.saturating_sub(age));
+        Some(())
+    }
+
+    pub(super) fn has_size_and_mtime_of(&self, other: &Stamp) -> bool {
+        (self.size, self.modified) == (other.size, other.modified)
     }
 
     pub(super) fn file_id(&self) -> [u8; 16] {

@@ -77,7 +77,7 @@ impl Cache {
 
     pub fn stats(&self) -> Result<Stats> {
         let (counters, totals) = self.try_index(|index| {
-            if index.last_scan()? == std::time::UNIX_EPOCH {
+            if self.is_on_network() || index.last_scan()? == std::time::UNIX_EPOCH {
                 super::upkeep::rescan(index, &self.store)?;
             }
             Ok((index.counters()?, index.totals()?))

@@ -1,11 +1,11 @@
 //! The blob files of a cache directory. They appear whole, by rename, and need no index or lock.
 
 use super::blob;
-use crate::exec::{self, interrupt};
+use crate::exec::PartialFile;
 use anyhow::{Context, Result};
 use blake3::Hash;
 use std::fs::{self, File, Permissions};
-use std::io::{self, Read};
+use std::io;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
@@ -30,6 +30,8 @@ pub struct Entry {
     pub stage: String,
     pub size: u64,
     pub last_used: SystemTime,
+    /// How long it took to compute.
+    pub cost: Duration,
 }
 
 /// A blob's place below a cache directory or a remote's root.
@@ -70,34 +72,34 @@ impl Store {
         }
     }
 
-    pub fn read(&self, key: &Hash) -> io::Result<Vec<u8>> {
-        let mut file = File::open(self.path(key))?;
+    /// Returns the blob's file and its size.
+    pub fn open(&self, key: &Hash) -> io::Result<(File, u64)> {
+        let file = File::open(self.path(key))?;
         let found = file.metadata()?;
         if found.modified()?.elapsed().is_ok_and(|age| age > HOUR) {
             let _ = file.set_modified(SystemTime::now());
         }
-        let mut bytes = Vec::new();
-        file.read_to_end(&mut bytes)?;
-        Ok(bytes)
+        Ok((file, found.len()))
     }
 
-    /// Makes the blob from what `fill` writes, and returns its size.
-    pub fn write(&self, key: &Hash, fill: impl FnOnce(&File) -> Result<()>) -> Result<u64> {
-        let _finish_first = interrupt::postpone();
+    /// Makes the blob from what `fill` writes and returns its size, unless that is over `limit`.
+    pub fn write(
+        &self,
+        key: &Hash,
+        limit: u64,
+        fill: impl FnOnce(&File) -> Result<()>,
+    ) -> Result<Option<u64>> {
         let path = self.path(key);
         let dir = path.parent().context("a blob has a directory")?;
         if !dir.exists() {
             self.create_dir(&self.root.join("blobs"))?;
             self.create_dir(dir)?;
         }
-        let partial = tempfile::Builder::new().prefix(TEMP_PREFIX).tempfile_in(dir)?;
-        partial.as_file().set_permissions(self.file_permissions())?;
-        fill(partial.as_file())?;
-        let (file, partial) = partial.into_parts();
-        let size = file.metadata()?.len();
-        exec::close(file)?;
-        partial.persist(&path)?;
-        Ok(size)
+        let partial = PartialFile::beside(&path, TEMP_PREFIX, 0o600)?;
+        partial.file.set_permissions(self.file_permissions())?;
+        fill(&partial.file)?;
+        let size = partial.file.metadata()?.len();
+        Ok((size <= limit).then(|| partial.finish().map(|()| size)).transpose()?)
     }
 
     pub fn remove(&self, key: &Hash) -> io::Result<()> {
@@ -120,8 +122,9 @@ impl Store {
     pub fn entry(&self, key: &Hash) -> Option<Entry> {
         let file = File::open(self.path(key)).ok()?;
         let found = file.metadata().ok()?;
-        let stage = blob::stage(&blob::read_header(&file).ok()?)?.to_owned();
-        Some(Entry { key: *key, stage, size: found.len(), last_used: found.modified().ok()? })
+        let header = blob::Header::read(&file).ok()?;
+        let (stage, cost) = (header.stage()?.to_owned(), header.cost());
+        Some(Entry { key: *key, stage, size: found.len(), last_used: found.modified().ok()?, cost })
     }
 
     /// Removes what killed links left half written.

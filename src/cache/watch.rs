@@ -63,6 +63,11 @@ impl<'a> Watch<'a> {
         self.look(path).stamp.is_some_and(|stamp| stamp.settled_before(self.began))
     }
 
+    /// Whether a change to the file since the work began would show at its end.
+    pub fn is_vouched_for(&self, path: &Path) -> bool {
+        self.look(path).hash.is_some() || self.is_older_than_work(path)
+    }
+
     /// The hash of the file as it first was.
     pub fn hash(&self, path: &Path) -> io::Result<Hash> {
         let seen = self.look(path);

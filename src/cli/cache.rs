@@ -18,7 +18,7 @@ pub enum Command {
     },
     /// Reset the counters
     Zero,
-    /// Evict entries, least recently used first
+    /// Evict the entries that are least worth keeping
     Prune {
         /// Shrink to this size, such as 2G [default: OFFLINK_MAX_SIZE]
         #[arg(long, value_name = "SIZE", value_parser = parse_size)]
@@ -41,6 +41,9 @@ pub enum Command {
     },
     /// Remove every entry
     Clear,
+    /// Store a large file for a link that has ended
+    #[command(hide = true)]
+    Store { order: String },
 }
 
 pub fn run(command: Command, settings: &Settings) -> Result<ExitCode> {
@@ -62,6 +65,7 @@ pub fn run(command: Command, settings: &Settings) -> Result<ExitCode> {
             report(&cache.prune(Limits { max_size, older_than }, dry_run)?, dry_run)?;
         }
         Command::Verify { repair } => is_sound = verify(&cache, repair)?,
+        Command::Store { order } => return cache.serve_order(&order).map(|()| ExitCode::SUCCESS),
         Command::Clear => report(&cache.clear()?, false)?,
     }
     cache.complaint().inspect(|warning| ui::warning(warning));

@@ -18,6 +18,10 @@ use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+pub fn changed(file: &Path) -> Uncacheable {
+    Uncacheable::about("a file that changed during the link", file.display())
+}
+
 fn unreadable(file: &Path) -> Uncacheable {
     Uncacheable::about("a linker input that cannot be read again", file.display())
 }
@@ -175,9 +179,7 @@ impl Tracer<'_> {
 
 /// The state in which a linker found the files of `footprint`, unless that is in doubt.
 pub fn snapshot(session: &Session, footprint: &Footprint) -> Result<Snapshot, Uncacheable> {
-    let changed =
-        |file: PathBuf| Uncacheable::about("a file that changed during the link", file.display());
-    let snapshot = session.watch.seal(footprint).map_err(changed)?;
+    let snapshot = session.watch.seal(footprint).map_err(|file| changed(&file))?;
     for (file, _, hash) in snapshot.files.iter().filter(|(file, ..)| !session.is_tool(file)) {
         session.recorder.fact(format!("file {}", file.display()), hash);
     }

@@ -7,13 +7,13 @@ mod writing;
 
 pub use jobs::{Jobs, Slot, in_parallel};
 pub use scratch::{Scratch, temporary_dirs};
-pub use writing::{close, write_file};
+pub use writing::{PartialFile, close, write_file};
 
 use anyhow::{Context, Result};
 use bstr::BString;
 use serde::{Deserialize, Serialize};
 use std::ffi::{OsStr, OsString};
-use std::io::Read;
+use std::io::{Read, Write};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::Path;
 use std::process::{Command, ExitStatus, Stdio};
@@ -26,6 +26,14 @@ pub struct Printed {
 }
 
 impl Printed {
+    /// Passes it on to the user.
+    pub fn show(&self) -> std::io::Result<()> {
+        let mut stdout = std::io::stdout();
+        stdout.write_all(&self.stdout).and_then(|()| stdout.flush())?;
+        crate::ui::relay(&self.stderr);
+        Ok(())
+    }
+
     pub fn all(self) -> BString {
         [self.stdout.as_slice(), &self.stderr].concat().into()
     }

@@ -2,9 +2,11 @@
 
 use super::interrupt::{self, Doomed, Temporary};
 use anyhow::{Context, Result};
+use bstr::io::BufReadExt;
 use bstr::{BString, ByteSlice};
 use std::ffi::{OsStr, OsString};
-use std::fs;
+use std::fs::{self, File};
+use std::io::{self, BufReader, BufWriter, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
@@ -70,6 +72,25 @@ impl Scratch {
     /// Takes the random part out of a tool's messages.
     pub fn anonymise(&self, text: &[u8]) -> BString {
         text.replace(self.dir.as_os_str().as_encoded_bytes(), PLACEHOLDER).into()
+    }
+
+    /// Does the same to a text file of any size. The file keeps its links and permissions.
+    pub fn anonymise_file(&self, path: &Path) -> io::Result<()> {
+        if self.dir.as_os_str().len() < PLACEHOLDER.len() {
+            return Ok(());
+        }
+        let original = File::open(path)?;
+        let mut rewritten = BufWriter::new(File::options().write(true).open(path)?);
+        let mut length = 0;
+        // Lines only get shorter, so the writing never overtakes the reading.
+        BufReader::new(original).for_byte_line_with_terminator(|line| {
+            let line = self.anonymise(line);
+            length += line.len() as u64;
+            rewritten.write_all(&line).map(|()| true)
+        })?;
+        let rewritten = rewritten.into_inner()?;
+        rewritten.set_len(length)?;
+        super::close(rewritten)
     }
 
     /// Undoes [`Scratch::anonymise`] for one argument.

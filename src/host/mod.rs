@@ -1,5 +1,8 @@
 //! The host's side of a link: registering the images, and running the host linker.
 
+pub mod cached;
 pub mod link;
+mod missing;
+mod relocatable;
 mod strip;
 pub mod wrap;

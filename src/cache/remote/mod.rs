@@ -8,8 +8,8 @@ mod backend;
 pub use backend::RemoteSettings;
 
 use super::blob::{self, Blob};
+use super::eviction::{Limits, Pruned};
 use super::store::{self, Entry};
-use super::upkeep::{Limits, Pruned};
 use crate::lock;
 use anyhow::{Result, anyhow, ensure};
 use blake3::Hash;
@@ -104,8 +104,11 @@ impl Client {
             return None;
         };
         // Damage does not end the use of the remote: our upload replaces the entry.
-        let damaged = |error: &_| self.complain(&anyhow!("ignored a damaged entry ({error})"));
-        let blob = blob::decode(&bytes, key, MAX_ENTRY).inspect_err(damaged).ok()?;
+        let complain = |error: &anyhow::Error| {
+            let entry = if error.is::<blob::Damaged>() { "a damaged entry" } else { "an entry" };
+            self.complain(&anyhow!("ignored {entry} ({error})"));
+        };
+        let blob = blob::decode(&bytes, key, MAX_ENTRY).inspect_err(complain).ok()?;
         self.count("hits");
         Some((bytes, blob))
     }
@@ -114,7 +117,7 @@ impl Client {
         let _turn = self.requests.acquire().await?;
         // It may have been evicted already.
         let Ok(bytes) = std::fs::read(file) else { return Ok(()) };
-        if blob::payload_len(&bytes).is_some_and(|length| length <= MAX_ENTRY) {
+        if blob::Header::read(&bytes[..]).is_ok_and(|header| header.payload_len() <= MAX_ENTRY) {
             self.store().await?.put(&store::relative_path(key).into(), bytes.into()).await?;
             self.count("uploads");
         }
@@ -131,7 +134,13 @@ impl Client {
         let entry = |file: object_store::ObjectMeta| {
             let key = store::key_of(file.location.as_ref().as_ref())?;
             let last_used = file.last_modified.into();
-            Some(Entry { key, stage: String::new(), size: file.size, last_used })
+            Some(Entry {
+                key,
+                stage: String::new(),
+                size: file.size,
+                last_used,
+                cost: Duration::ZERO,
+            })
         };
         Ok(files.filter_map(entry).collect())
     }
