@@ -8,7 +8,7 @@ use crate::exec::{self, in_parallel};
 use crate::handover::{self, run_stock};
 use crate::host::cached;
 use crate::host::link::HostLink;
-use crate::host::wrap::{self, Wrap};
+use crate::host::wrap::Wrap;
 use crate::input::group::{self, Group};
 use crate::input::{extract, files};
 use crate::invocation::Invocation;
@@ -16,7 +16,7 @@ use crate::output::OutputFile;
 use crate::report::Outcome;
 use crate::session::{Session, Tracing};
 use crate::settings::Settings;
-use crate::stage::{Basis, Staged};
+use crate::stage::Basis;
 use crate::toolchain::{Tool, caller};
 use crate::ui;
 use anyhow::Result;
@@ -81,7 +81,10 @@ fn run_stages(session: &Session, request: &Request, base: &Key) -> Result<()> {
     }
     let overrides = device::read_overrides(session, request)?;
     let wrap = Wrap::new(session, request, &groups, &overrides);
-    let (images, registration) = link_images(session, request, &inputs.files, &groups, &wrap)?;
+    let images = in_parallel(session.jobs.limit(), &groups, |group| {
+        device::link_group(session, request, group, &inputs.files)
+    })?;
+    session.workers.release();
     let images: Vec<_> =
         images.into_iter().map(|image| basis.take(image)).chain(overrides).collect();
     let warnings = warnings(request, &groups, &images);
@@ -95,27 +98,9 @@ fn run_stages(session: &Session, request: &Request, base: &Key) -> Result<()> {
     };
 
     // Put the images into host objects, and link the program.
-    let objects = wrap.objects(&images, &registration)?;
+    let objects = wrap.objects(&images, &wrap.registration_code()?)?;
     HostLink { session, request, linker, inputs: &inputs, modules: &modules, images: &images }
         .run(&objects, &warnings, base, basis)
-}
-
-/// Links the images side by side, while the code that will register them is compiled.
-fn link_images(
-    session: &Session,
-    request: &Request,
-    inputs: &[files::InputFile],
-    groups: &[Group],
-    wrap: &Wrap,
-) -> Result<(Vec<Staged<Image>>, wrap::Code)> {
-    std::thread::scope(|scope| {
-        let registration = scope.spawn(|| wrap.registration_code());
-        let images = in_parallel(session.jobs.limit(), groups, |group| {
-            device::link_group(session, request, group, inputs)
-        })?;
-        session.workers.release();
-        Ok((images, exec::result_of(registration)?))
-    })
 }
 
 fn warnings(request: &Request, groups: &[Group], images: &[Image]) -> Vec<u8> {

@@ -3,6 +3,7 @@
 pub mod cached;
 pub mod link;
 mod missing;
+mod registration;
 mod relocatable;
 mod strip;
 pub mod wrap;

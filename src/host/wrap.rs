@@ -1,17 +1,17 @@
 //! The `wrap` stage: for each offload model, one host object with its images and one with the code
-//! that registers them. That code is the same for every program, so it is compiled once.
+//! that registers them. That code is the same for every program.
 
+use super::registration;
 use crate::args::Request;
 use crate::device::Image;
 use crate::exec::joined;
 use crate::format::entries::Layout;
-use crate::format::image_object::{ImageObject, RECORD_PREFIX};
+use crate::format::image_object::ImageObject;
 use crate::format::target::{OffloadKind, Target};
 use crate::format::{bundle, container};
 use crate::input::group::Group;
 use crate::kinds;
 use crate::session::Session;
-use crate::toolchain::environment;
 use crate::toolchain::find_cuda_tool;
 use anyhow::{Result, bail};
 use bstr::BString;
@@ -78,44 +78,13 @@ impl<'a> Wrap<'a> {
     }
 
     pub fn registration_code(&self) -> Result<Code> {
-        self.models.iter().map(|kind| Ok((*kind, self.compile(*kind)?))).collect()
-    }
-
-    fn compile(&self, kind: OffloadKind) -> Result<BString> {
-        let (session, layout) = (self.session, self.layout);
-        let mut args = vec![
-            format!("--target={}", self.request.host_triple()),
-            format!("-D{}", kind.name().to_uppercase()),
-            format!("-DIMAGES={RECORD_PREFIX}{}", kind.name()),
-            format!("-DENTRIES={}", layout.section(kind)),
-        ];
-        if layout != Layout::Short {
-            let code =
-                if kind == OffloadKind::Hip && layout == Layout::Unified { 4 } else { kind as u16 };
-            args.extend(["-DLONG_ENTRIES".into(), format!("-DKIND={code}")]);
-        }
-        args.extend((!session.toolchain.profile.is_llvm_14).then(|| "--no-default-config".into()));
-        args.extend(["-c", "-O0", "-fPIC", "-nostdinc", "-fno-ident", "-w"].map(String::from));
-
-        let clang = session.clang()?;
-        let key = kinds::WRAP.key().field("clang", &clang.identity()).field("options", &args);
-        session.cached(
-            &key.field("environment", &environment::variables(&[environment::OF_CLANG])).finish(),
-            || {
-                let _span = session.recorder.span("wrap", kind.name());
-                let [source, object] =
-                    ["c", "o"].map(|extension| format!("{}-registration.{extension}", kind.name()));
-                session.scratch.write(&source, include_bytes!("registration.c"))?;
-                session.run(
-                    clang
-                        .command()
-                        .args(&args)
-                        .args([&source, "-o", &object])
-                        .current_dir(session.scratch.dir()),
-                )?;
-                session.scratch.read(&object)
-            },
-        )
+        let (host, layout) = (self.request.host_triple(), self.layout);
+        let code = |kind: &OffloadKind| {
+            let key = kinds::WRAP.key().field("code", &(&host, kind, layout)).finish();
+            let write = || Ok(registration::object(&host, *kind, layout)?.into());
+            Ok((*kind, self.session.cached(&key, write)?))
+        };
+        self.models.iter().map(code).collect()
     }
 
     /// All that `--emit-fatbin-only` writes. `None` if there is no device code.

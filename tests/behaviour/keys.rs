@@ -120,7 +120,7 @@ fn each_tool_and_the_device_runtime_count_by_content() {
         ("cuda/bin/ptxas", "assemble"),
         ("cuda/bin/nvlink", "device_link"),
         ("llvm/lib/libLLVM.so.19.1", "lto"),
-        ("llvm/bin/clang", "wrap"),
+        ("llvm/bin/clang", "host_link"),
         ("llvm/bin/lld", "host_link"),
     ] {
         append_byte(&project, file);

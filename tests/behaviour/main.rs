@@ -16,5 +16,6 @@ mod inputs;
 mod keys;
 mod original;
 mod properties;
+mod registration;
 mod remote;
 mod slurm;
