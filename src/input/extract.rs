@@ -125,10 +125,11 @@ pub fn extract(
         watched_type(&file.path, session.watch).is_ok_and(|found| found == FileType::Archive)
     };
     let is_new = |(_, file): &(usize, &InputFile)| {
-        seen.insert((file.path.clone(), file.is_lazy)) || !is_archive(file)
+        !is_archive(file) || seen.insert((file.path.clone(), file.is_lazy))
     };
     let files: Vec<_> = files.iter().enumerate().filter(is_new).collect();
 
+    session.watch.expect_to_hash(files.iter().map(|(_, file)| file.path.as_path()));
     let scans = in_parallel(session.jobs.limit(), &files, |(input, file)| {
         let mut found = Found::default();
         scan_file(session, &scanner, &file.path, 0, &mut found)?;
@@ -171,6 +172,10 @@ fn scan_file(
         name()
     );
     let hash = session.watch.hash(path).with_context(|| format!("cannot read {}", name()))?;
+    // Most objects of a large program have no device code, and looking costs less than a look-up.
+    if scanner.device_code_for.is_none() && scan::is_plain_object(path) {
+        return Ok(());
+    }
     let key = scan_key(&hash, scanner.device_code_for);
     let scan = match session.cache.get::<Scan>(&key) {
         Some(scan) => scan,

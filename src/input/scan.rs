@@ -9,15 +9,20 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use blake3::Hash;
 use bstr::BString;
 use object::read::archive::ArchiveFile;
+use object::read::elf::{FileHeader, SectionHeader};
 use object::read::{ReadCache, ReadRef};
+use object::{LittleEndian as LE, elf};
 use serde::{Deserialize, Serialize};
 use std::ffi::OsStr;
 use std::fs::File;
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 const MAX_ARCHIVE_DEPTH: usize = 8;
+/// Up to this size, one read of a whole object is quicker than several of its parts.
+const SMALL_OBJECT: u64 = 16 << 10;
 
 /// Runs a job in an LLVM worker.
 pub type RunLlvm<'a> = &'a (dyn Fn(&Job) -> Result<Output> + Sync);
@@ -74,8 +79,36 @@ pub fn thin_member_path(archive: &Path, member: &[u8]) -> PathBuf {
 pub fn read_range(file: &File, range: Range<u64>) -> Result<BString> {
     ensure!(range.end <= file.metadata()?.len(), "it is truncated");
     let mut bytes = vec![0; (range.end - range.start) as usize];
-    std::os::unix::fs::FileExt::read_exact_at(file, &mut bytes, range.start)?;
+    file.read_exact_at(&mut bytes, range.start)?;
     Ok(bytes.into())
+}
+
+/// Whether this is a sound ELF object with no device code, going by its section table alone.
+pub fn is_plain_object(path: &Path) -> bool {
+    let Ok(file) = File::open(path) else { return false };
+    let length = file.metadata().map_or(0, |found| found.len());
+    let is_plain = match length {
+        ..=SMALL_OBJECT => {
+            let mut bytes = vec![0; length as usize];
+            file.read_exact_at(&mut bytes, 0).ok().and_then(|()| has_plain_sections(&bytes[..]))
+        }
+        _ => has_plain_sections(&ReadCache::new(file)),
+    };
+    is_plain == Some(true)
+}
+
+fn has_plain_sections<'data>(data: impl ReadRef<'data>) -> Option<bool> {
+    let header = elf::FileHeader64::<LE>::parse(data).ok()?;
+    let sections = header.section_headers(LE, data).ok()?;
+    let names = sections.get(header.shstrndx(LE, data).ok()? as usize)?.data(LE, data).ok()?;
+    let length = data.len().ok()?;
+    let is_plain = |section: &elf::SectionHeader64<LE>| {
+        let (offset, size) = section.file_range(LE).unwrap_or_default();
+        section.sh_type(LE) != host_object::SHT_LLVM_OFFLOADING
+            && offset.saturating_add(size) <= length
+    };
+    let names_device_code = memchr::memmem::find(names, container::SECTION.as_bytes()).is_some();
+    Some(!names_device_code && sections.iter().all(is_plain))
 }
 
 /// The members of an archive that lies in `range`: each one's name, and its range unless it is thin.
