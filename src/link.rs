@@ -17,7 +17,7 @@ use crate::report::Outcome;
 use crate::session::{Session, Tracing};
 use crate::settings::Settings;
 use crate::stage::Basis;
-use crate::toolchain::{Tool, caller};
+use crate::toolchain::caller;
 use crate::ui;
 use anyhow::Result;
 use std::ffi::OsString;
@@ -51,11 +51,7 @@ pub fn link(args: &[OsString], jobserver: Option<jobserver::Client>) -> Result<(
             let tracing = Tracing { verbose: request.verbose, keep_files_in };
             let session = Session::open(settings, &clang, tracing, recorder, &watch, jobserver)?;
             handover::check(&session, &request)?;
-            std::thread::scope(|scope| {
-                // A toolchain that is new to the cache takes a while to hash.
-                scope.spawn(|| drop(Tool::at(&clang, &Watch::new(cache))));
-                recorder.with_progress(|| run_stages(&session, &request, &base))
-            })?;
+            recorder.with_progress(|| run_stages(&session, &request, &base))?;
             Ok(Outcome::Linked)
         },
         || run_stock(&clang, args),

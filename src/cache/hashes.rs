@@ -2,7 +2,7 @@
 
 use super::index::FileHash;
 use super::stamp::{COARSE_TICK, Stamp, Volume};
-use super::{Cache, digest};
+use super::{Cache, digest, hash_contents};
 use crate::lock;
 use blake3::Hash;
 use std::collections::HashMap;
@@ -61,7 +61,7 @@ impl Cache {
         }
         let began = SystemTime::now();
         let file = File::open(path)?;
-        let hash = blake3::Hasher::new().update_reader(&file)?.finalize();
+        let hash = hash_contents(&file, file.metadata()?.len())?;
         if Stamp::of(&file.metadata()?) == stamp && stamp.settled_before(began) {
             *slot = Some(hash);
             if stamp.changed_at() + COARSE_TICK < began {

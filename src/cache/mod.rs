@@ -4,6 +4,7 @@
 //! [`Cache::finish`] hands over the first complaint.
 
 pub mod blob;
+mod contents;
 mod eviction;
 mod files;
 mod footprint;
@@ -21,6 +22,7 @@ mod upkeep;
 mod values;
 mod watch;
 
+pub use contents::hash_contents;
 pub use eviction::{Limits, Pruned};
 pub use files::Finished;
 pub use footprint::{Footprint, Snapshot, Traced};
