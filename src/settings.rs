@@ -2,6 +2,7 @@
 
 use crate::cache::{CacheSettings, RemoteSettings, place};
 use crate::plan::Grain;
+use crate::ui;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
@@ -59,6 +60,10 @@ impl Settings {
                 instance_credentials: given.switch("remote_instance_credentials", false)?,
             }),
         };
+        if let Some((dir, source)) = given.0.get("dir") {
+            let is_expanded = !dir.as_encoded_bytes().starts_with(b"$");
+            ensure!(is_expanded, "{source}: the variable in '{}' is not set", dir.display());
+        }
         let dir = match given.path("dir").or_else(|| xdg_dir("XDG_CACHE_HOME", ".cache")) {
             Some(dir) => std::path::absolute(dir)?,
             None => place::node_dir().map_or(NO_DIR.into(), |dir| dir.join("cache")),
@@ -67,7 +72,11 @@ impl Settings {
         Ok(Settings {
             cache: CacheSettings {
                 dir,
-                max_size: given.text("max_size", parse_size)?.unwrap_or(5 << 30),
+                max_size: match given.text("max_size", parse_size)? {
+                    // As ccache reads it.
+                    Some(0) => ui::NO_LIMIT,
+                    size => size.unwrap_or(5 << 30),
+                },
                 composite_stages: &crate::kinds::COMPOSITE_STAGES,
                 verify: given.switch("verify", false)?,
                 remote,
@@ -107,6 +116,13 @@ fn variable(name: &str) -> Option<OsString> {
     std::env::var_os(name).filter(|value| !value.is_empty())
 }
 
+/// No shell expands `$HOME` in a settings file, or in the variables of a CI job.
+fn expanded(key: &str, value: OsString) -> OsString {
+    let Some(text) = value.to_str().filter(|_| key == "dir") else { return value };
+    let look_up = |name: &str| variable(name)?.into_string().ok();
+    shellexpand::env_with_context_no_errors(text, look_up).into_owned().into()
+}
+
 impl Given {
     fn collect() -> Result<Given> {
         let mut given = Given(BTreeMap::new());
@@ -127,7 +143,7 @@ impl Given {
         for key in KEYS {
             let name = format!("OFFLINK_{}", key.to_uppercase());
             if let Some(value) = variable(&name) {
-                self.0.insert(key, (value, name));
+                self.0.insert(key, (expanded(key, value), name));
             }
         }
         self
@@ -151,11 +167,13 @@ impl Given {
                 _ => bail!("'{key}' must be a string, a whole number, true or false"),
             };
             let is_path = key == "dir" || key == "clang" && value.contains('/');
+            let value = expanded(key, value.into());
+            let is_relative = !matches!(value.as_encoded_bytes(), [b'~' | b'$', ..]);
             let value = match file.parent() {
                 _ if value.is_empty() => continue,
                 // Links run in many directories, so a relative path starts at the file's.
-                Some(dir) if is_path && !value.starts_with('~') => dir.join(value).into(),
-                _ => value.into(),
+                Some(dir) if is_path && is_relative => dir.join(value).into(),
+                _ => value,
             };
             self.0.insert(key, (value, format!("{}: '{key}'", file.display())));
         }

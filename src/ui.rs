@@ -5,6 +5,9 @@ use std::io::{IsTerminal, Write};
 use std::sync::Mutex;
 use std::time::Duration;
 
+/// The size of a cache that may grow for ever.
+pub const NO_LIMIT: u64 = u64::MAX;
+
 /// Whether a progress line is on the screen.
 static PROGRESS_SHOWN: Mutex<bool> = Mutex::new(false);
 const ERASE_LINE: &str = "\r\x1b[K";
@@ -43,6 +46,9 @@ pub fn progress(text: &str) {
 }
 
 pub fn size(bytes: u64) -> String {
+    if bytes == NO_LIMIT {
+        return "unlimited".into();
+    }
     match bytes.checked_ilog(1024).unwrap_or(0).min(4) {
         0 => format!("{bytes} B"),
         power => {

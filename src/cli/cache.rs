@@ -89,7 +89,8 @@ fn stats(cache: &Cache, settings: &Settings, json: bool) -> Result<()> {
     if json {
         let mut value = serde_json::to_value(&stats)?;
         value["dir"] = cache.dir().to_string_lossy().into();
-        value["max_size_bytes"] = settings.cache.max_size.into();
+        value["max_size_bytes"] =
+            Some(settings.cache.max_size).filter(|size| *size != ui::NO_LIMIT).unwrap_or(0).into();
         value["remote_url"] = remote.map(|remote| remote.url.as_str()).into();
         return print_json(&value);
     }

@@ -19,3 +19,4 @@ mod properties;
 mod registration;
 mod remote;
 mod slurm;
+mod store;
