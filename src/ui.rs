@@ -15,7 +15,7 @@ const ERASE_LINE: &str = "\r\x1b[K";
 /// Writes a tool's output as it is, in place of any progress line.
 pub fn relay(text: &[u8]) {
     let mut shown = lock(&PROGRESS_SHOWN);
-    let erase = if std::mem::take(&mut *shown) { ERASE_LINE } else { "" };
+    let erase = if std::mem::take(&mut *shown) && is_in_foreground() { ERASE_LINE } else { "" };
     let _ = std::io::stderr().write_all(&[erase.as_bytes(), text].concat());
 }
 
@@ -39,7 +39,17 @@ pub fn can_show_progress() -> bool {
     std::io::stderr().is_terminal() && std::env::var_os("TERM").is_none_or(|term| term != "dumb")
 }
 
+/// A background job that writes to its terminal spoils the prompt, and is stopped under
+/// `stty tostop`. It may be moved there at any time.
+fn is_in_foreground() -> bool {
+    let owner = rustix::termios::tcgetpgrp(std::io::stderr());
+    owner.is_ok_and(|group| group == rustix::process::getpgrp())
+}
+
 pub fn progress(text: &str) {
+    if !is_in_foreground() {
+        return;
+    }
     let mut shown = lock(&PROGRESS_SHOWN);
     *shown = true;
     let _ = write!(std::io::stderr(), "{ERASE_LINE}offlink: {text}");

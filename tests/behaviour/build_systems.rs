@@ -1,5 +1,6 @@
 //! offlink inside real builds, beside ccache.
 
+use crate::injected;
 use crate::support::*;
 
 fn sources(config: &str) -> Project {
@@ -122,4 +123,17 @@ fn a_fortran_program_runs_on_the_cpu_device() {
     }
     assert!(project.was_hit() && project.images("app").len() == 1);
     assert_eq!(project.output_of("app"), "42");
+}
+
+#[test]
+fn a_background_job_draws_no_progress_line() {
+    let project = Project::sample("cpu22");
+    let slow = injected::library(&project, "AT_START { if (IS_HOST_LINKER) usleep(2300000); }");
+    let link = project.line("main.o part.o -o app");
+    project
+        .write("job", format!("set -m; stty tostop; {OFFLINK} {link} & wait $!; echo status $?"));
+    let mut terminal = project.command("script");
+    terminal.args(["-qc", "sh job", "/dev/null"]).env("TERM", "xterm").env("LD_PRELOAD", slow);
+    // The shell then reports on its job.
+    assert_eq!(terminal.quietly().lines().next(), Some("status 0"));
 }
