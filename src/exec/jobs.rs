@@ -1,10 +1,14 @@
 //! How much may run at once: within the job limit, make's jobserver, and the free memory.
 
+use super::free_memory;
 use crate::lock;
 use anyhow::Result;
 use jobserver::{Acquired, Client, HelperThread};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
+
+/// For a job that needs less, it is not worth asking the system what is free now.
+const SMALL_JOB: u64 = 16 << 20;
 
 pub struct Jobs {
     limit: usize,
@@ -56,7 +60,7 @@ impl Jobs {
         let cores = || std::thread::available_parallelism().map_or(1, usize::from);
         Jobs {
             limit: limit.unwrap_or_else(|| cores().min(make_job_limit().unwrap_or(usize::MAX))),
-            memory: free_memory(),
+            memory: free_memory("/".as_ref()),
             shared,
             jobserver: jobserver.and_then(|client| client.into_helper_thread(on_token).ok()),
         }
@@ -66,13 +70,19 @@ impl Jobs {
         self.limit
     }
 
+    /// Other links of the same build may have taken what was free when this one began.
+    fn has_memory(&self, in_use: u64, wanted: u64) -> bool {
+        in_use + wanted <= self.memory
+            && (wanted < SMALL_JOB || wanted <= free_memory("/".as_ref()))
+    }
+
     /// Waits for room for a job that may need `memory` bytes. One job always has room.
     pub fn acquire(&self, memory: u64) -> Slot<'_> {
         let mut state = lock(&self.shared.state);
         state.waiting += 1;
         while state.running > 0 {
             let has_room =
-                state.running < self.limit && state.memory_in_use + memory <= self.memory;
+                state.running < self.limit && self.has_memory(state.memory_in_use, memory);
             match &self.jobserver {
                 _ if !has_room => {}
                 Some(make) if state.tokens.len() < state.running => {
@@ -106,27 +116,6 @@ impl Drop for Slot<'_> {
 fn make_job_limit() -> Option<usize> {
     let flags = std::env::var("MAKEFLAGS").ok()?;
     flags.split(' ').find_map(|flag| flag.strip_prefix("-j")?.parse().ok().filter(|n| *n > 0))
-}
-
-/// What the machine has free, or less if a control group (a container, a Slurm job) says so.
-fn free_memory() -> u64 {
-    let read = |path: &std::path::Path| std::fs::read_to_string(path).unwrap_or_default();
-    let available = read("/proc/meminfo".as_ref()).lines().find_map(|line| {
-        let kib = line.strip_prefix("MemAvailable:")?.trim().strip_suffix(" kB")?;
-        Some(kib.parse::<u64>().ok()? << 10)
-    });
-    let mut limits = Vec::from_iter(available);
-    for line in read("/proc/self/cgroup".as_ref()).lines() {
-        let (root, file, group) = match line.splitn(3, ':').collect::<Vec<_>>()[..] {
-            [_, "", group] => ("/sys/fs/cgroup", "memory.max", group),
-            [_, "memory", group] => ("/sys/fs/cgroup/memory", "memory.limit_in_bytes", group),
-            _ => continue,
-        };
-        for dir in std::path::Path::new(&format!("{root}{group}")).ancestors() {
-            limits.extend(read(&dir.join(file)).trim().parse::<u64>());
-        }
-    }
-    limits.into_iter().min().unwrap_or(u64::MAX / 2)
 }
 
 /// Maps `items` on up to `threads` threads, starting them in order. After a failure no more are

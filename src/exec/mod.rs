@@ -2,10 +2,12 @@
 
 pub mod interrupt;
 mod jobs;
+mod memory;
 mod scratch;
 mod writing;
 
 pub use jobs::{Jobs, Slot, in_parallel};
+pub use memory::free_memory;
 pub use scratch::{Scratch, temporary_dirs};
 pub use writing::{PartialFile, close, write_file};
 

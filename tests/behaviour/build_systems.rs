@@ -137,3 +137,20 @@ fn a_background_job_draws_no_progress_line() {
     // The shell then reports on its job.
     assert_eq!(terminal.quietly().lines().next(), Some("status 0"));
 }
+
+#[test]
+fn what_a_container_has_in_use_is_not_free() {
+    let project = Project::new("cpu22");
+    project.write("proc/meminfo", "MemTotal: 9000 kB\nMemAvailable: 8000 kB\n");
+    assert_eq!(offlink::exec::free_memory(&project.dir), 8000 << 10);
+    project.write("proc/self/cgroup", "0::/job/step\n");
+    for (file, figures) in [
+        ("step/memory.max", "max"),
+        ("memory.max", "5000"),
+        ("memory.current", "4500"),
+        ("memory.stat", "anon 3500\ninactive_file 700\nactive_file 300"),
+    ] {
+        project.write(format!("sys/fs/cgroup/job/{file}"), format!("{figures}\n"));
+    }
+    assert_eq!(offlink::exec::free_memory(&project.dir), 1500);
+}
