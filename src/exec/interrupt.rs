@@ -15,10 +15,11 @@ const TIME_TO_END: Duration = Duration::from_secs(3);
 struct Leftovers {
     children: Vec<Pid>,
     paths: Vec<Doomed>,
+    last_tasks: Vec<Box<dyn Fn() + Send>>,
 }
 
 static LEFTOVERS: Mutex<Leftovers> =
-    Mutex::new(Leftovers { children: Vec::new(), paths: Vec::new() });
+    Mutex::new(Leftovers { children: Vec::new(), paths: Vec::new(), last_tasks: Vec::new() });
 static POSTPONED: RwLock<()> = RwLock::new(());
 
 /// Starts listening, on first need: a link that hits has nothing to clean up.
@@ -57,6 +58,7 @@ fn clean_up_and_die(signal: i32) {
         let _ = kill_process(*child, Signal::KILL);
     }
     leftovers.paths.iter().for_each(Doomed::remove);
+    leftovers.last_tasks.iter().for_each(|task| task());
     let _ = signal_hook::low_level::emulate_default_handler(signal);
 }
 
@@ -77,6 +79,12 @@ impl Doomed {
             Doomed::Output(_) => {}
         }
     }
+}
+
+/// On a signal, runs `task` once the children have ended.
+pub fn before_dying(task: impl Fn() + Send + 'static) {
+    listen();
+    lock(&LEFTOVERS).last_tasks.push(Box::new(task));
 }
 
 /// Keeps a signal waiting while a short write finishes. Never nest these.

@@ -1,6 +1,6 @@
 //! How much may run at once: within the job limit, make's jobserver, and the free memory.
 
-use super::free_memory;
+use super::{free_memory, interrupt};
 use crate::lock;
 use anyhow::Result;
 use jobserver::{Acquired, Client, HelperThread};
@@ -31,11 +31,13 @@ struct State {
     memory_in_use: u64,
     tokens: Vec<Acquired>,
     tokens_requested: usize,
+    is_dying: bool,
 }
 
 impl State {
     fn return_spare_tokens(&mut self) {
-        self.tokens.truncate((self.running + self.waiting).saturating_sub(1));
+        let jobs = if self.is_dying { 0 } else { self.running + self.waiting };
+        self.tokens.truncate(jobs.saturating_sub(1));
     }
 }
 
@@ -57,6 +59,15 @@ impl Jobs {
             state.return_spare_tokens();
             receiver.changed.notify_all();
         };
+        // A token that dies with us is lost to the rest of the build.
+        if jobserver.is_some() {
+            let holder = shared.clone();
+            interrupt::before_dying(move || {
+                let mut state = lock(&holder.state);
+                state.is_dying = true;
+                state.return_spare_tokens();
+            });
+        }
         let cores = || std::thread::available_parallelism().map_or(1, usize::from);
         Jobs {
             limit: limit.unwrap_or_else(|| cores().min(make_job_limit().unwrap_or(usize::MAX))),
@@ -86,7 +97,7 @@ impl Jobs {
             match &self.jobserver {
                 _ if !has_room => {}
                 Some(make) if state.tokens.len() < state.running => {
-                    if state.tokens_requested == 0 {
+                    if state.tokens_requested == 0 && !state.is_dying {
                         state.tokens_requested += 1;
                         make.request_token();
                     }

@@ -154,3 +154,31 @@ fn what_a_container_has_in_use_is_not_free() {
     }
     assert_eq!(offlink::exec::free_memory(&project.dir), 1500);
 }
+
+#[test]
+fn a_signal_gives_makes_tokens_back() {
+    use std::io::{Read, Write};
+    let project = Project::sample("cpu22-lto");
+    let hang = injected::library(&project, r#"AT_START { if (HAS_ARG("worker")) sleep(100); }"#);
+    project.run("mkfifo tokens");
+    let mut tokens =
+        std::fs::File::options().read(true).write(true).open(project.path("tokens")).unwrap();
+    tokens.write_all(b"+").unwrap();
+    let mut link = project.command("env");
+    link.args(["--default-signal", OFFLINK, "link"])
+        .args(project.wrapper_args("main.o part.o -o app"));
+    link.env("MAKEFLAGS", "-j2 --jobserver-auth=fifo:tokens").env("OFFLINK_JOBS", "2");
+    let mut link = link.env("LD_PRELOAD", hang).spawn().unwrap();
+    let free = |tokens: &std::fs::File| rustix::io::ioctl_fionread(tokens).unwrap();
+    eventually("the token to be taken", || free(&tokens) == 0);
+    rustix::process::kill_process(
+        rustix::process::Pid::from_child(&link),
+        rustix::process::Signal::TERM,
+    )
+    .unwrap();
+    assert!(!link.wait().unwrap().success());
+    assert_eq!(free(&tokens), 1);
+    let mut token = [0];
+    tokens.read_exact(&mut token).unwrap();
+    assert_eq!(&token, b"+");
+}
