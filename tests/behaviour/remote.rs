@@ -260,3 +260,58 @@ fn a_dead_silent_or_redirecting_server_costs_one_warning() {
             && !text(&refusal.stderr).contains("s3cr3t")
     );
 }
+
+/// Answers GET from the files of `remote`, in chunks. Returns its address, and the requests' lines.
+fn chunked_server(remote: &Remote) -> (String, std::sync::mpsc::Receiver<String>) {
+    let (server, dir) =
+        (TcpListener::bind("127.0.0.1:0").unwrap(), remote.home.path("shared cache"));
+    let (address, (log, requests)) = (server.local_addr().unwrap(), std::sync::mpsc::channel());
+    std::thread::spawn(move || {
+        for mut client in server.incoming().flatten() {
+            let lines =
+                std::io::BufRead::lines(std::io::BufReader::new(&client)).map_while(Result::ok);
+            let head: Vec<_> = lines.take_while(|line| !line.is_empty()).collect();
+            let name = &head[0][head[0].find("blobs/").unwrap()..head[0].rfind(' ').unwrap()];
+            let blob = std::fs::read(dir.join(name)).unwrap();
+            let _ = log.send(head.join("\n"));
+            let mut answer =
+                b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\nConnection: close\r\n\
+                ETag: \"1\"\r\nLast-Modified: Mon, 01 Jan 2024 00:00:00 GMT\r\n\r\n"
+                    .to_vec();
+            for chunk in blob.chunks(100).chain([&[][..]]) {
+                answer
+                    .extend([format!("{:x}\r\n", chunk.len()).as_bytes(), chunk, b"\r\n"].concat());
+            }
+            client.write_all(&answer).unwrap();
+        }
+    });
+    (format!("http://{address}"), requests)
+}
+
+/// Links on an empty cache, and expects the remote to supply every unit.
+#[track_caller]
+fn hits_remotely(project: &Project, variables: &[(&str, &str)]) {
+    project.offlink("cache clear").quietly();
+    project
+        .link(LINK)
+        .envs(variables.iter().copied())
+        .env("OFFLINK_REMOTE_TIMEOUT", "60s")
+        .quietly();
+    assert_eq!(project.counts("lto"), (2, 0), "{variables:?}");
+}
+
+#[test]
+fn answers_may_come_in_chunks_and_through_a_proxy() {
+    let (remote, project) = (Remote::directory(), Project::sample("cpu22-lto"));
+    remote.of(project.link(LINK)).quietly();
+    let (server, _) = chunked_server(&remote);
+    hits_remotely(&project, &[("OFFLINK_REMOTE", &server)]);
+
+    // Only the proxy answers; the origin is a port of ours that never does.
+    let silent = TcpListener::bind("127.0.0.1:0").unwrap();
+    let origin = format!("http://{}", silent.local_addr().unwrap());
+    hits_remotely(&project, &[("OFFLINK_REMOTE", &origin), ("http_proxy", &server)]);
+    let s3 =
+        [("OFFLINK_REMOTE", "s3://bucket"), ("AWS_ENDPOINT", &origin), ("AWS_PROXY_URL", &server)];
+    hits_remotely(&project, &s3);
+}

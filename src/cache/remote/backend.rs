@@ -1,12 +1,12 @@
 //! Turns the remote settings into an `object_store` client.
 
+use super::transport::Connector;
 use anyhow::{Context, Result, bail, ensure};
 use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey};
-use object_store::client::{HttpClient, HttpConnector};
 use object_store::http::HttpBuilder;
 use object_store::local::LocalFileSystem;
 use object_store::prefix::PrefixStore;
-use object_store::{BackoffConfig, ClientOptions, ObjectStore, RetryConfig};
+use object_store::{BackoffConfig, ObjectStore, RetryConfig};
 use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderValue};
 use std::sync::Arc;
 use std::time::Duration;
@@ -73,7 +73,7 @@ impl RemoteSettings {
                     .with_skip_signature(!has_credentials && !self.instance_credentials)
                     .with_bucket_name(self.url.host_str().context("the URL names no bucket")?)
                     .with_retry(retry)
-                    .with_http_connector(Connector { headers: HeaderMap::new(), needs_tls })
+                    .with_http_connector(Connector { needs_tls, ..Connector::default() })
                     .build()?;
                 Arc::new(PrefixStore::new(bucket, prefix))
             }
@@ -86,32 +86,10 @@ impl RemoteSettings {
                 }
                 // The library's listings go wrong below any URL but the server's root.
                 let http = HttpBuilder::new().with_url(self.url.join("/")?).with_retry(retry);
-                let connector = Connector { headers, needs_tls: self.url.scheme() == "https" };
+                let needs_tls = self.url.scheme() == "https";
+                let connector = Connector { headers, needs_tls, ca_bundle: None };
                 Arc::new(PrefixStore::new(http.with_http_connector(connector).build()?, prefix))
             }
         })
-    }
-}
-
-/// A client that follows no redirect, so that it talks only to the host that the user named.
-#[derive(Debug)]
-struct Connector {
-    headers: HeaderMap,
-    needs_tls: bool,
-}
-
-impl HttpConnector for Connector {
-    fn connect(&self, _: &ClientOptions) -> object_store::Result<HttpClient> {
-        #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but builds in seconds")]
-        let _ = rustls::crypto::ring::default_provider().install_default();
-        let builder = reqwest::Client::builder();
-        // Reading the system's certificates takes longer than most look-ups.
-        if self.needs_tls { builder } else { builder.tls_certs_only([]) }
-            .default_headers(self.headers.clone())
-            .redirect(reqwest::redirect::Policy::none())
-            .timeout(Duration::from_secs(300))
-            .build()
-            .map(HttpClient::new)
-            .map_err(|error| object_store::Error::Generic { store: "HTTP", source: error.into() })
     }
 }
