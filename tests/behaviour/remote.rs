@@ -14,6 +14,22 @@ struct Remote {
     _server: Option<Server>,
 }
 
+/// Serves the directory of `home`.
+fn start_nginx(home: &Project, port: u16, protocol: &str, rules: &str) -> Server {
+    let (dir, root) = (home.dir.display(), toolchains() + "/servers");
+    let temp = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"]
+        .map(|kind| format!("{kind}_temp_path {dir}/temp;"))
+        .concat();
+    let config = format!(
+        "load_module {root}/usr/lib/nginx/modules/ngx_http_dav_ext_module.so; daemon off; master_process off; pid {dir}/pid;
+         events {{}} http {{ access_log {dir}/access.log; {temp}
+           server {{ listen 127.0.0.1:{port} {protocol}; root {dir}; {rules} }} }}"
+    );
+    home.write("nginx.conf", config);
+    let mut nginx = home.command(format!("{root}/usr/sbin/nginx"));
+    Server::start(nginx.words(&format!("-e {dir}/error.log -c {dir}/nginx.conf")), port)
+}
+
 impl Remote {
     fn at(url: String, home: Project, server: Option<Server>) -> Remote {
         Remote {
@@ -29,23 +45,12 @@ impl Remote {
     }
 
     fn nginx() -> Remote {
-        let (home, port, root) = (Project::new("cpu22"), free_port(), toolchains() + "/servers");
-        let dir = home.dir.display();
-        let temp = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"]
-            .map(|kind| format!("{kind}_temp_path {dir}/temp;"))
-            .concat();
-        let config = format!(
-            "load_module {root}/usr/lib/nginx/modules/ngx_http_dav_ext_module.so; daemon off; master_process off; pid {dir}/pid;
-             events {{}} http {{ access_log {dir}/access.log; {temp} server {{ listen 127.0.0.1:{port}; root {dir};
-               dav_methods PUT DELETE; dav_ext_methods PROPFIND; create_full_put_path on; client_max_body_size 512m;
-               if ($http_authorization != \"Bearer {TOKEN}\") {{ return 401 \"not $http_authorization\"; }} }} }}"
+        let (home, port) = (Project::new("cpu22"), free_port());
+        let rules = format!(
+            "dav_methods PUT DELETE; dav_ext_methods PROPFIND; create_full_put_path on; client_max_body_size 512m;
+             if ($http_authorization != \"Bearer {TOKEN}\") {{ return 401 \"not $http_authorization\"; }}"
         );
-        home.write("nginx.conf", config);
-        let server = Server::start(
-            home.command(format!("{root}/usr/sbin/nginx"))
-                .words(&format!("-e {dir}/error.log -c {dir}/nginx.conf")),
-            port,
-        );
+        let server = start_nginx(&home, port, "", &rules);
         Remote::at(format!("http://127.0.0.1:{port}/cache"), home, Some(server))
     }
 
@@ -313,5 +318,58 @@ fn answers_may_come_in_chunks_and_through_a_proxy() {
     hits_remotely(&project, &[("OFFLINK_REMOTE", &origin), ("http_proxy", &server)]);
     let s3 =
         [("OFFLINK_REMOTE", "s3://bucket"), ("AWS_ENDPOINT", &origin), ("AWS_PROXY_URL", &server)];
+    hits_remotely(&project, &s3);
+}
+
+#[test]
+fn s3_takes_its_keys_and_endpoint_from_a_profile() {
+    let (remote, project) = (Remote::directory(), Project::sample("cpu22-lto"));
+    remote.of(project.link(LINK)).quietly();
+    let (server, requests) = chunked_server(&remote);
+    let keys = |name| {
+        format!("[{name}]\r\naws_access_key_id = {name}-key\r\naws_secret_access_key=s3cr3t\r\n")
+    };
+    project.write("../.aws/credentials", keys("default") + &keys("ci"));
+    project.write(
+        "../.aws/config",
+        format!("[default]\nendpoint_url = {server}\n[profile ci]\nregion = eu-north-1\nendpoint_url = {server}\n"),
+    );
+    for (profile, key, region) in [("", "default-key", "us-east-1"), ("ci", "ci-key", "eu-north-1")]
+    {
+        hits_remotely(&project, &[("OFFLINK_REMOTE", "s3://bucket"), ("AWS_PROFILE", profile)]);
+        let request = requests.try_iter().last().unwrap();
+        assert!(request.contains(key) && request.contains(region), "{request}");
+    }
+    let mut link = project.link(LINK);
+    link.env("OFFLINK_REMOTE", "s3://bucket")
+        .env("AWS_PROFILE", "absent")
+        .env("AWS_ENDPOINT", server);
+    assert!(costs_one_warning(&project, link).contains("no AWS profile 'absent'"));
+}
+
+#[test]
+fn a_private_certificate_is_trusted_once_it_is_named() {
+    let (remote, project, port) = (Remote::directory(), Project::sample("cpu22-lto"), free_port());
+    remote.of(project.link(LINK)).quietly();
+    let home = &remote.home;
+    home.run(
+        "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout key.pem -out cert.pem \
+         -subj /CN=cache -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE",
+    );
+    std::fs::rename(home.path("shared cache"), home.path("bucket")).unwrap();
+    let tls = "ssl_certificate cert.pem; ssl_certificate_key key.pem;";
+    let _server = start_nginx(home, port, "ssl", tls);
+    let (endpoint, certificate) = (format!("https://127.0.0.1:{port}"), home.path("cert.pem"));
+    let (url, certificate) = (format!("{endpoint}/bucket"), certificate.to_str().unwrap());
+
+    let mut distrustful = project.link(LINK);
+    distrustful.env("OFFLINK_REMOTE", &url).env("OFFLINK_REMOTE_TIMEOUT", "60s");
+    assert!(costs_one_warning(&project, distrustful).contains("certificate"));
+    hits_remotely(&project, &[("OFFLINK_REMOTE", &url), ("SSL_CERT_FILE", certificate)]);
+    let s3 = [
+        ("OFFLINK_REMOTE", "s3://bucket"),
+        ("AWS_ENDPOINT", &endpoint),
+        ("AWS_CA_BUNDLE", certificate),
+    ];
     hits_remotely(&project, &s3);
 }

@@ -1,5 +1,6 @@
 //! Turns the remote settings into an `object_store` client.
 
+use super::profile::Profile;
 use super::transport::Connector;
 use anyhow::{Context, Result, bail, ensure};
 use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey};
@@ -43,6 +44,8 @@ impl RemoteSettings {
         let aws = ["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"];
         let secrets =
             aws.iter().filter_map(|name| std::env::var(name).ok()).chain(self.token.clone());
+        let profile = Profile::load().unwrap_or_default();
+        let secrets = secrets.chain(profile.secrets());
         secrets.filter(|s| !s.is_empty()).fold(message, |text, secret| text.replace(&secret, "***"))
     }
 
@@ -59,21 +62,26 @@ impl RemoteSettings {
         Ok(match self.url.scheme() {
             "file" => Arc::new(PrefixStore::new(LocalFileSystem::new(), prefix)),
             "s3" => {
-                let s3 = AmazonS3Builder::from_env();
+                let profile = Profile::load()?;
+                let s3 = profile.complete(AmazonS3Builder::from_env())?;
                 let has = |key| s3.get_config_value(&key).is_some();
                 // Given neither, the library would go to the metadata service by itself.
                 let has_credentials = has(AmazonS3ConfigKey::AccessKeyId)
                     || has(AmazonS3ConfigKey::WebIdentityTokenFile)
                         && has(AmazonS3ConfigKey::RoleArn);
-                let is_plain =
-                    |key| s3.get_config_value(&key).is_some_and(|url| url.starts_with("http:"));
-                let needs_tls =
-                    !is_plain(AmazonS3ConfigKey::Endpoint) || has(AmazonS3ConfigKey::RoleArn);
+                let endpoint = [AmazonS3ConfigKey::S3Endpoint, AmazonS3ConfigKey::Endpoint];
+                let endpoint = endpoint.iter().find_map(|key| s3.get_config_value(key));
+                let is_plain = endpoint.is_some_and(|url| url.starts_with("http:"));
+                let connector = Connector {
+                    headers: HeaderMap::new(),
+                    needs_tls: !is_plain || has(AmazonS3ConfigKey::RoleArn),
+                    ca_bundle: profile.ca_bundle(),
+                };
                 let bucket = s3
                     .with_skip_signature(!has_credentials && !self.instance_credentials)
                     .with_bucket_name(self.url.host_str().context("the URL names no bucket")?)
                     .with_retry(retry)
-                    .with_http_connector(Connector { needs_tls, ..Connector::default() })
+                    .with_http_connector(connector)
                     .build()?;
                 Arc::new(PrefixStore::new(bucket, prefix))
             }

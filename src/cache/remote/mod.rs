@@ -4,6 +4,7 @@
 //! which each hit tops up by the time that it saved, so a bad remote can cost little.
 
 mod backend;
+mod profile;
 mod transport;
 
 pub use backend::RemoteSettings;

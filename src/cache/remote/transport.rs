@@ -16,7 +16,7 @@ use std::time::Duration;
 const PROXY_VARIABLES: [&str; 4] = ["http_proxy", "HTTP_PROXY", "all_proxy", "ALL_PROXY"];
 
 /// Makes a client that follows no redirect, so that it talks only to the host that the user named.
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub struct Connector {
     pub headers: HeaderMap,
     pub needs_tls: bool,
