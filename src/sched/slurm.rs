@@ -4,17 +4,21 @@
 //! claims job after job by renaming it, and says on its output what it has finished. Whatever is
 //! not reported, for any reason, the caller does locally.
 
+mod srun;
+
 use super::work::Work;
 use crate::cache::blob;
 use crate::exec::{self, Scratch, interrupt};
 use crate::llvm::{Output, Pools};
 use crate::session::Session;
 use anyhow::{Context, Result, ensure};
+use srun::Request;
 use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader, Read, Write};
 use std::path::Path;
-use std::process::{Command, Stdio};
+use std::process::Stdio;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
@@ -23,6 +27,9 @@ const HEARTBEAT: Duration = Duration::from_secs(2);
 const PATIENCE: Duration = Duration::from_secs(30);
 const ALIVE: &str = "offlink-alive";
 const DONE: &str = "offlink-done ";
+
+/// A cluster that has let this link down is not waited for again at its later stages.
+static HAS_FAILED: AtomicBool = AtomicBool::new(false);
 
 /// Goes into the checksum of a job or result file, so that another build of offlink, or damage, is noticed.
 fn file_key(name: &str) -> blake3::Hash {
@@ -48,11 +55,15 @@ pub fn run(
     count: usize,
     prepare: impl Fn(usize) -> Result<Work>,
 ) -> Vec<(usize, Output, Duration)> {
+    if HAS_FAILED.load(Ordering::Relaxed) {
+        return Vec::new();
+    }
     let _span = session.recorder.span("slurm", "jobs");
     let mut results = Vec::new();
     let outcome = dispatch(session, most.min(count), count, prepare, &mut results);
     session.cache.count("remote", "slurm_jobs", results.len() as u64);
     if let Err(error) = outcome {
+        HAS_FAILED.store(true, Ordering::Relaxed);
         let left = count - results.len();
         session.recorder.trouble(format!("Slurm: {error:#}; doing {left} of {count} jobs locally"));
     }
@@ -68,56 +79,45 @@ fn dispatch(
 ) -> Result<()> {
     // The cache is in the home directory unless the user moved it, and so is seen by every node.
     let shared = Scratch::temporary_in(session.cache.dir())?;
+    let mut largest_job = 0;
     for number in 0..count {
-        let work = prepare(number)?;
+        let (work, name) = (prepare(number)?, format!("job-{number}"));
         let _before_any_removal = interrupt::postpone();
-        write(shared.dir(), &format!("job-{number}"), Duration::ZERO, &work)?;
+        write(shared.dir(), &name, Duration::ZERO, &work)?;
+        let header = blob::Header::read(File::open(shared.dir().join(name))?)?;
+        largest_job = header.payload_len().max(largest_job);
     }
 
-    // Within an allocation, one step spreads over its CPUs. Outside, small jobs start soonest.
-    let (launches, options) = match allocated_cpus() {
-        Some(cpus) => (
-            1,
-            vec![
-                format!("--ntasks={}", tasks.min(cpus)),
-                "--overlap".into(),
-                "--kill-on-bad-exit=0".into(),
-                "--wait=0".into(),
-            ],
-        ),
-        None => (tasks, vec!["--ntasks=1".into()]),
-    };
+    let mut request = Request::new(tasks, largest_job);
+    launch(&request, shared.dir(), count, results).or_else(|error| {
+        let is_about_memory =
+            results.is_empty() && error.to_string().contains("Memory specification");
+        if !is_about_memory || request.memory.take().is_none() {
+            return Err(error);
+        }
+        launch(&request, shared.dir(), count, results)
+    })
+}
+
+fn launch(
+    request: &Request,
+    dir: &Path,
+    count: usize,
+    results: &mut Vec<(usize, Output, Duration)>,
+) -> Result<()> {
     let (sender, lines) = mpsc::channel();
     let mut sruns = Vec::new();
-    for _ in 0..launches {
+    for _ in 0..request.launches {
         let (output, writer) = std::io::pipe()?;
-        let mut srun = Command::new("srun");
-        srun.args(&options).args([
-            "--cpus-per-task=1",
-            "--job-name=offlink",
-            "--quiet",
-            "--export=ALL",
-        ]);
-        srun.arg(std::env::current_exe()?)
-            .arg("slurm-task")
-            .arg(shared.dir())
-            .arg(count.to_string());
-        srun.current_dir(shared.dir())
-            .stdin(Stdio::null())
-            .stdout(writer.try_clone()?)
-            .stderr(writer);
-        let secrets = std::env::vars_os().map(|(name, _)| name).filter(|name| {
-            name == "OFFLINK_REMOTE_TOKEN" || name.as_encoded_bytes().starts_with(b"AWS_")
-        });
-        for name in secrets {
-            srun.env_remove(name);
-        }
+        let mut srun = request.command();
+        srun.arg(std::env::current_exe()?).arg("slurm-task").arg(dir).arg(count.to_string());
+        srun.current_dir(dir).stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer);
         sruns.push(interrupt::spawn(&mut srun).context("cannot run srun")?);
         forward_lines(output, sender.clone());
     }
     drop(sender);
 
-    let outcome = collect(shared.dir(), count, &lines, results);
+    let outcome = collect(dir, count, &lines, results);
     // Cancels whatever still waits in the queue.
     sruns.iter().for_each(interrupt::Child::terminate);
     sruns.iter_mut().for_each(|srun| drop(srun.wait()));
@@ -160,15 +160,6 @@ fn collect(
         }
     }
     Ok(())
-}
-
-/// The CPUs of the allocation that we run in, from a list such as `64(x2),32`.
-fn allocated_cpus() -> Option<usize> {
-    let cpus = |nodes: &str| {
-        let (each, times) = nodes.trim_end_matches(')').split_once("(x").unwrap_or((nodes, "1"));
-        Some(each.parse::<usize>().ok()? * times.parse::<usize>().ok()?)
-    };
-    std::env::var("SLURM_JOB_CPUS_PER_NODE").ok()?.split(',').map(cpus).sum()
 }
 
 /// What `srun` runs on each CPU.

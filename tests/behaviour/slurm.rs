@@ -84,7 +84,8 @@ fn a_link_through_slurm_equals_a_local_one_whatever_befalls_the_jobs() {
     let program = project.cold(project.link(LINK));
 
     // Three units, each optimised and then assembled.
-    for prefix in ["", "salloc --quiet -n2"] {
+    let inherited = "salloc --quiet -n2 env SLURM_LABELIO=1 SLURM_CPU_BIND=mask_cpu:0x100 SLURM_TRES_PER_TASK=cpu:8";
+    for prefix in ["", "salloc --quiet -n2", inherited] {
         cluster.link(prefix).quietly();
         assert!(project.read("app") == program);
         assert_eq!(cluster.jobs_done(), 6, "{prefix}");
@@ -136,4 +137,23 @@ fn a_node_with_another_toolchain_refuses_its_jobs() {
     let warning = text(&link.passes().stderr);
     assert!(warning.contains("libLLVM.so.22.1 is not the same on this node"), "{warning}");
     assert!(project.read("app") == program);
+}
+
+#[test]
+fn jobs_ask_for_memory_and_time_and_a_refusal_is_not_repeated() {
+    let project = Project::sample("nv19-lto");
+    project.script(
+        "bin/srun",
+        "echo \"$*\" >>\"$HOME/asked\"; echo 'srun: error: no account'; exit 1",
+    );
+    let mut link = project.link(LINK);
+    link.envs([("OFFLINK_SLURM", "on"), ("OFFLINK_JOBS", "1"), ("OFFLINK_SLURM_JOBS", "1")]);
+    link.env("PATH", format!("{}/bin:/usr/bin", project.dir.display()));
+    let warning = text(&link.passes().stderr);
+    assert!(warning.contains("no account") && warning.lines().count() == 1, "{warning}");
+    let asked = text(&project.read("../asked"));
+    assert!(
+        asked.contains("--mem=") && asked.contains("--time=") && asked.lines().count() == 1,
+        "{asked}"
+    );
 }
