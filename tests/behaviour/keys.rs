@@ -430,3 +430,32 @@ fn dots_after_a_symbolic_link_lead_lld_to_the_file_that_counts() {
         assert!(text(&project.read("app")).contains(word));
     }
 }
+
+#[test]
+fn no_real_tool_is_taken_for_a_wrapper() {
+    let (project, tools) = (Project::new("cpu22"), toolchains());
+    let settings = offlink::cache::CacheSettings {
+        dir: project.cache(),
+        max_size: u64::MAX,
+        composite_stages: &[],
+        verify: false,
+        remote: None,
+    };
+    let cache = offlink::cache::Cache::open(&settings);
+    let of_llvm =
+        "clang ld.lld llvm-objcopy llvm-ranlib clang-offload-bundler clang-linker-wrapper";
+    for (dir, names) in [
+        ("/usr/bin".into(), "ld.bfd ld.gold ld.mold"),
+        ("/usr/lib/llvm-19/bin".into(), of_llvm),
+        ("/usr/lib/llvm-22/bin".into(), "clang ld.lld clang-nvlink-wrapper"),
+        (format!("{tools}/llvm22-static/bin"), of_llvm),
+        (format!("{tools}/llvm22-static/bin"), "clang-nvlink-wrapper"),
+        (format!("{tools}/cuda/bin"), "ptxas nvlink fatbinary"),
+    ] {
+        for path in names.split(' ').map(|name| format!("{dir}/{name}")) {
+            let tool =
+                offlink::toolchain::Tool::at(path.as_ref(), &offlink::cache::Watch::new(&cache));
+            assert_eq!(tool.unwrap().doubt(), None, "{path}");
+        }
+    }
+}
