@@ -46,7 +46,7 @@ pub static HOST_LINK: Traced =
 /// The bytes of a program, or of its map.
 pub static LINKED_FILE: Kind = helper("host_link", "file");
 pub static LINKER_TRAITS: Kind = helper("host_link", "linker");
-/// A tool's content to whether it is the real thing, rather than a wrapper.
-pub static IS_GENUINE: Kind = helper("host_link", "is genuine");
+/// A tool's content to whether it bears the mark of a real one, rather than a wrapper.
+pub static HAS_MARK: Kind = helper("host_link", "has mark");
 /// What a link depended on, for `explain` to compare with the next one.
 pub static FACTS: Kind = helper("host_link", "facts");

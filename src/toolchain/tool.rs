@@ -66,7 +66,8 @@ impl Tool {
         let mut tool =
             Tool { path: std::path::absolute(path)?.into(), files: Vec::new(), is_opaque: false };
         tool.add(path, watch).with_context(unreadable)?;
-        tool.is_opaque = !genuine::is_genuine(path, watch).with_context(unreadable)?;
+        let libraries = Vec::from_iter(tool.files[1..].iter().map(|(file, _)| Path::new(file)));
+        tool.is_opaque = !genuine::is_genuine(path, &libraries, watch).with_context(unreadable)?;
         for name in preloaded(watch) {
             // Only the loader knows what `$LIB` and `$PLATFORM` stand for.
             tool.is_opaque |= name.as_bytes().contains(&b'$');

@@ -5,12 +5,10 @@
 use crate::cache::{Computed, Watch};
 use crate::format::Elf;
 use crate::kinds;
-use crate::toolchain::libraries::Needs;
 use aho_corasick::AhoCorasick;
 use anyhow::Result;
 use bstr::ByteSlice;
 use object::{Object, ObjectSection, ReadCache};
-use std::ffi::OsString;
 use std::fs::File;
 use std::io::{Read, Seek, SeekFrom, Take};
 use std::os::unix::ffi::OsStrExt;
@@ -20,36 +18,48 @@ use std::path::Path;
 /// on has no use for them.
 const MARKS: [&str; 5] =
     ["_GLOBAL_OFFSET_TABLE_", ".shstrtab", "__.SYMDEF", ".nv_fatbin", "__CLANG_OFFLOAD_BUNDLE__"];
-/// The libraries to which some tools leave all such work.
+/// Libraries that are known to have them, and would take long to search.
 const OBJECT_LIBRARIES: [&str; 2] = ["libLLVM", "libbfd"];
-/// What a wrapper ends with. LLVM's tools never become another program.
-const EXEC_CALLS: [&str; 2] = ["execl", "execv"];
+/// How a wrapper starts the real tool. LLVM's programs make none of these calls themselves.
+const STARTING_CALLS: [&str; 5] = ["execl", "execv", "posix_spawn", "popen\0", "system\0"];
 /// GNU ld, which may start a script to report an error, is known by this call instead.
 const CALL_OF_GNU_LD: &str = "bfd_link_hash_lookup";
 
-pub fn is_genuine(path: &Path, watch: &Watch) -> Result<bool> {
-    let file = File::open(path)?;
+/// `libraries` are the program's own, to which it may leave all its work.
+pub fn is_genuine(program: &Path, libraries: &[&Path], watch: &Watch) -> Result<bool> {
+    let file = File::open(program)?;
     let Some(mut names) = section(&file, ".dynstr") else { return Ok(false) };
     // A shared library is loaded, not run.
-    if path.file_name().is_some_and(|name| name.as_bytes().contains_str(".so")) {
+    if name(program).contains_str(".so") {
         return Ok(true);
     }
-    let is_for_objects = |library: &OsString| {
-        OBJECT_LIBRARIES.iter().any(|name| library.as_bytes().starts_with_str(name))
-    };
-    if Needs::of(path).libraries.iter().any(is_for_objects) {
-        let mut calls = Vec::new();
-        names.read_to_end(&mut calls)?;
-        let execs = EXEC_CALLS.iter().any(|call| calls.contains_str(call));
-        if !execs || calls.contains_str(CALL_OF_GNU_LD) {
+    let mut calls = Vec::new();
+    names.read_to_end(&mut calls)?;
+    let starts_programs = STARTING_CALLS.iter().any(|call| calls.contains_str(call))
+        && !calls.contains_str(CALL_OF_GNU_LD);
+    let libraries = if starts_programs { &[] } else { libraries };
+    let is_known = |path: &&Path| OBJECT_LIBRARIES.iter().any(|it| name(path).starts_with_str(it));
+    if libraries.iter().any(is_known) {
+        return Ok(true);
+    }
+    for path in [program].iter().chain(libraries) {
+        if has_mark(path, watch)? {
             return Ok(true);
         }
     }
-    let key = kinds::IS_GENUINE.key().field("tool", &watch.hash(path)?).finish();
+    Ok(false)
+}
+
+fn name(path: &Path) -> &[u8] {
+    path.file_name().unwrap_or_default().as_bytes()
+}
+
+fn has_mark(path: &Path, watch: &Watch) -> Result<bool> {
+    let key = kinds::HAS_MARK.key().field("file", &watch.hash(path)?).finish();
     watch.cache().get_or_compute(&key, || {
-        let (marks, constants) = (AhoCorasick::new(MARKS)?, section(&file, ".rodata"));
-        let found = constants.and_then(|bytes| marks.stream_find_iter(bytes).next()).transpose()?;
-        Ok(Computed { value: found.is_some(), keep: watch.is_unchanged(path) })
+        let (marks, file) = (AhoCorasick::new(MARKS)?, File::open(path)?);
+        let found = section(&file, ".rodata").and_then(|text| marks.stream_find_iter(text).next());
+        Ok(Computed { value: found.transpose()?.is_some(), keep: watch.is_unchanged(path) })
     })
 }
 
