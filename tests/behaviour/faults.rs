@@ -386,11 +386,14 @@ fn a_bad_temporary_directory_or_no_home_fails_no_link() {
         assert_eq!(survives(&project, project.link(LINK).env("TMPDIR", dir), &program), "");
     }
     // With no home, the cache goes to the first temporary directory that is private.
-    let user = rustix::process::geteuid().as_raw();
+    // That is outside the project, so the link runs as a user who does not exist.
+    let user = 100_000_000 + std::process::id();
     project.run(&format!("mkdir -m 777 ../tmp/offlink-{user}"));
-    let mut link = project.offlink("link");
-    link.args(project.wrapper_args(LINK)).env_remove("OFFLINK_DIR").env("HOME", "nowhere");
-    survives(&project, &mut link, &program);
+    let mut link = project.command("unshare");
+    link.args([&format!("--map-user={user}"), OFFLINK, "link"]).args(project.wrapper_args(LINK));
+    link.env_remove("OFFLINK_DIR").env("HOME", "nowhere");
+    assert_eq!(survives(&project, &mut link, &program), "");
+    std::fs::remove_dir_all(format!("/tmp/offlink-{user}")).unwrap();
     assert_eq!(project.run(&format!("ls ../tmp/offlink-{user}")), "");
     assert!(!project.path("nowhere").exists());
 }
