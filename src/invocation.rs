@@ -81,7 +81,7 @@ impl Doorbell {
         // Without it, this link is merely counted as one that offlink took no part in.
         let _ = std::env::var_os(Self::VARIABLE)
             .filter(is_doorbell)
-            .map(|path| std::fs::write(path, "rung"));
+            .map(|path| crate::exec::write_file(path.as_ref(), b"rung"));
     }
 
     pub fn has_rung(&self) -> bool {

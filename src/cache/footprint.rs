@@ -110,7 +110,7 @@ impl Traced {
         Some((cache.get(&key)?, key, footprint))
     }
 
-    /// `snapshot` comes from [`super::Watch::seal`]. Returns the result's own key.
+    /// `snapshot` comes from [`super::Watch::snapshot`]. Returns the result's own key.
     pub fn put<T: Serialize>(
         &self,
         cache: &Cache,

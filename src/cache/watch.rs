@@ -118,7 +118,7 @@ impl<'a> Watch<'a> {
 
     /// The state of `footprint`, if that is the state in which the work found it. Otherwise, a file
     /// that may have changed meanwhile.
-    pub fn seal(&self, footprint: &Footprint) -> Result<Snapshot, PathBuf> {
+    pub fn snapshot(&self, footprint: &Footprint) -> Result<Snapshot, PathBuf> {
         let snapshot = footprint.snapshot(self.cache);
         let seen = lock(&self.seen);
         let hashed = std::cell::LazyCell::new(|| {

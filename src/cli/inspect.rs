@@ -187,7 +187,8 @@ impl Inspector<'_> {
                 kind.name(),
                 target.file_stem()
             ));
-            let written = std::fs::create_dir_all(dir).and_then(|()| std::fs::write(&path, bytes));
+            let written =
+                std::fs::create_dir_all(dir).and_then(|()| crate::exec::write_file(&path, bytes));
             written
                 .map(|()| path.display().to_string())
                 .with_context(|| format!("cannot write {}", path.display()))

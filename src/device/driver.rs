@@ -168,7 +168,10 @@ impl Driver<'_> {
     /// archive with device code whole: that would add the host's copy of every device function.
     fn host_libraries(&self) -> Vec<OsString> {
         let is_library = |path: &Path| {
-            matches!(files::file_type(path), Ok(FileType::Archive | FileType::Linked))
+            matches!(
+                files::watched_type(path, self.session.watch),
+                Ok(FileType::Archive | FileType::Linked)
+            )
         };
         let with_device_code: HashSet<_> =
             self.group.modules.iter().map(|module| &self.inputs[module.input].path).collect();
@@ -220,7 +223,7 @@ impl Driver<'_> {
                 let _span = session.recorder.span("device_link", "asking clang");
                 let words = last_job(&exec::run(clang.command().arg("-###").args(&args))?.stderr)?;
                 let footprint = self.grounds_for(&words);
-                if let Ok(snapshot) = crate::elf_linker::snapshot(session, &footprint) {
+                if let (Ok(snapshot), None) = (session.watch.snapshot(&footprint), clang.doubt()) {
                     ANSWER.put(
                         session.cache,
                         &base,

@@ -8,7 +8,7 @@ use super::route::{self, Caching};
 use super::selection::{Selection, Taken};
 use crate::args::linker::Role;
 use crate::cache::{Footprint, Stamp};
-use crate::elf_linker::{Linked, Linker};
+use crate::elf_linker::{Flavour, Linked, Linker};
 use crate::exec::ToolFailed;
 use crate::format::target::Family;
 use crate::format::{FileType, symbols};
@@ -139,7 +139,10 @@ impl ImageLink<'_> {
         // Its messages are searched for the names in the modules' symbol tables.
         args.extend((self.family != Family::Nvptx).then(|| "--no-demangle".into()));
         if self.route.caching == Caching::ByFootprint {
-            return Linker::at(session, tool.path.as_ref())?.run(session, args, &self.file("ld"));
+            let linker = Linker::at(session, tool.path.as_ref())?;
+            // Without a name for the image, gold writes its temporary path into it.
+            args.extend((linker.flavour() == Flavour::Gold).then(|| "-soname=device-image".into()));
+            return linker.run(session, args, &self.file("ld"));
         }
         let _slot = session.jobs.acquire(0);
         Ok(Linked { printed: session.run_long(&tool, &args, &self.file("ld"))?, read: None })

@@ -49,7 +49,7 @@ pub fn complaints(error: &anyhow::Error) -> impl Iterator<Item = &[u8]> {
 }
 
 impl<'a> Selection<'a> {
-    /// The archive members in `unwanted` are taken only for a symbol that is needed.
+    /// The archive members in `unwanted` are taken only if something speaks for them.
     pub fn new(
         link: &'a ImageLink<'a>,
         symbols: &'a [Vec<Symbol>],
@@ -63,7 +63,7 @@ impl<'a> Selection<'a> {
             need: match module.label().kind {
                 _ if !module.is_lazy => Need::Always,
                 OffloadKind::None => Need::IfReferenced,
-                _ if unwanted.contains(&number) => Need::IfReferenced,
+                _ if unwanted.contains(&number) => Need::IfOfUse,
                 _ if link.session.toolchain.profile.takes_all_members => Need::UnlessRepeated,
                 _ => Need::IfOfUse,
             },

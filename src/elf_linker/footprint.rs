@@ -179,7 +179,7 @@ impl Tracer<'_> {
 
 /// The state in which a linker found the files of `footprint`, unless that is in doubt.
 pub fn snapshot(session: &Session, footprint: &Footprint) -> Result<Snapshot, Uncacheable> {
-    let snapshot = session.watch.seal(footprint).map_err(|file| changed(&file))?;
+    let snapshot = session.watch.snapshot(footprint).map_err(|file| changed(&file))?;
     for (file, _, hash) in snapshot.files.iter().filter(|(file, ..)| !session.is_tool(file)) {
         session.recorder.fact(format!("file {}", file.display()), hash);
     }

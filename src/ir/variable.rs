@@ -106,7 +106,7 @@ impl Parser<'_> {
             || !section.is_empty()
                 && section != METADATA_SECTION
                 && !section.starts_with(b".llvm.");
-        global.is_ident = names::is_unnamed(&global.name) && typed.starts_with(b"%struct.ident_t ");
+        global.is_ident = names::is_unnamed(&global.name) && typed.starts_with(b"%struct.ident_t");
         let has_known_place =
             global.uses.iter().all(|(text, _)| !self.unknown_locations.contains(text));
         Ok(match global.name.as_slice() {

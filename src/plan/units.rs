@@ -47,13 +47,24 @@ pub struct Layout<'a> {
     owners: Vec<Option<Owner>>,
     /// Global names for the local symbols that are exposed.
     promoted: HashMap<Node, BString>,
+    used_by_structors: HashSet<Node>,
 }
 
 impl<'a> Layout<'a> {
     pub fn new(program: &'a Program<'a>, facts: &'a Facts<'a>, grain: Grain) -> Self {
+        let is_structor =
+            |root: &Node| matches!(facts.graph.nodes[*root].global.shape, Shape::Structor { .. });
+        let used_by_structors =
+            facts.graph.live(facts.roots.iter().copied().filter(is_structor)).into_iter().collect();
         let owners = vec![None; facts.graph.nodes.len()];
-        let mut layout =
-            Layout { program, facts, roots: Vec::new(), owners, promoted: HashMap::new() };
+        let mut layout = Layout {
+            program,
+            facts,
+            roots: Vec::new(),
+            owners,
+            promoted: HashMap::new(),
+            used_by_structors,
+        };
         layout.deal_roots(grain);
         layout.choose_owners();
         layout.name_exposed_locals();
@@ -99,6 +110,8 @@ impl<'a> Layout<'a> {
     fn add_to_data(&mut self, variable: Node) -> usize {
         let unit = match self.facts.graph.nodes[variable].global {
             _ if self.facts.is_entangled[variable] => SHARED_UNIT,
+            // The optimiser can run a constructor for good, if it has the variables.
+            _ if self.used_by_structors.contains(&variable) => SHARED_UNIT,
             // It would be compiled again whenever a file came or went.
             global if global.size > SMALL_CONSTANT => {
                 self.roots.push(Vec::new());

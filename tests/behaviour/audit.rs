@@ -79,10 +79,12 @@ fn with_descendants(logs: &HashMap<u32, String>, id: u32) -> String {
 
 fn tools_run(project: &Project, link: &str) -> Vec<ToolRun> {
     let logs = trace(project, "openat,open,execve,clone,clone3,fork,vfork", link);
+    let is_driver = |log: &str| log.contains(r#""main.o", "part.o""#) && log.contains("\"-O2\"");
     let runs = logs.iter().filter_map(|(id, log)| {
         let command = log.lines().find(|call| call.starts_with("execve("))?;
         let program = command.split('"').nth(1)?;
-        let is_ours = program == OFFLINK || program.ends_with("/clang-linker-wrapper");
+        let is_ours =
+            program == OFFLINK || program.ends_with("/clang-linker-wrapper") || is_driver(log);
         let files = files_in(project, &with_descendants(&logs, *id));
         (!is_ours).then(|| ToolRun { command: command.to_owned(), files })
     });
@@ -135,7 +137,7 @@ fn a_change_to_any_file_that_a_device_tool_opens_misses_in_its_stage() {
             &[("\"worker\"", "lto"), ("ptxas", "assemble"), ("nvlink", "device_link")][..],
         ),
         ("amd19", &[(".img", "device_link")]),
-        ("cpu22", &[("\"-shared\", \"-o\"", "device_link")]),
+        ("cpu22", &[(".img", "device_link")]),
     ] {
         let project = Project::sample(config);
         let tools = tools_run(&project, link);

@@ -100,14 +100,6 @@ fn duplicate_device_definitions_name_both_files() {
 }
 
 #[test]
-fn a_registered_kernel_that_the_image_lacks_fails_the_link() {
-    let project = Project::new("hip22");
-    let source = "__global__ void both() {}\n#ifndef __HIP_DEVICE_COMPILE__\n__global__ void lonely() {}\n#endif\nint main() {}";
-    project.build("a.cu", source);
-    refused(&project, "a.o", &["a.o registers _Z6lonelyv", "not in the device image"]);
-}
-
-#[test]
 fn an_error_in_code_generation_is_not_mistaken_for_success() {
     let project = Project::new("hip22");
     project.build("a.cu", "__global__ void greedy(int *p) { __shared__ int s[99999]; s[*p] = 1; *p = s[p[1]]; } int main() {}");

@@ -260,7 +260,13 @@ fn a_crashing_worker_is_replaced_and_then_done_without() {
     assert_eq!(survives(&project, &mut crashing(), &program), "");
     assert!(!project.path("once").exists());
     crashing().env("ALWAYS", "1").quietly();
-    assert_eq!(project.bypasses(), ["not cached: an LLVM worker that failed"]);
+    assert_eq!(
+        project.bypasses(),
+        [
+            "not cached: a tool that failed on the units",
+            "not split: its units failed to compile or link"
+        ]
+    );
     assert_eq!(project.output_of("app"), "42");
     heals(&project, &program);
 }

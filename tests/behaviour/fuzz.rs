@@ -117,5 +117,5 @@ fn mutated_text_never_panics() {
 #[test]
 fn an_unclosed_address_space_does_not_panic() {
     let (summary, _) = offlink::ir::parse(b"@v = addrspace( global i32 0\n");
-    assert_eq!(summary.globals[0].address_space, 0);
+    assert_eq!(summary.obstacle, Some(offlink::obstacle::Obstacle::UnknownIr));
 }

@@ -100,7 +100,7 @@ fn try_programs(config: &str, seeds: std::ops::Range<usize>, edits: usize) {
             } else {
                 project.assert_kernels_match("app", "stock");
                 if !is_finest {
-                    project.assert_no_kernel_needs_more("app", "stock");
+                    assert_eq!(project.kernels_that_need_more("app", "stock"), [""; 0]);
                 }
             }
             assert!(project.read("app") == project.cold(link("app")));

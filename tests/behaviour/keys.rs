@@ -95,11 +95,16 @@ fn each_class_of_option_counts() {
             project.link(&format!("main.o part.o {options} -o app"))
         });
     }
-    // An unknown option may name a file, so nothing that it bears on is cached.
-    project
-        .link("main.o part.o -Xoffload-linker -Wl,--suppress-stack-size-warning -o app")
-        .passes();
-    assert_eq!(project.bypasses(), ["stock: device option --suppress-stack-size-warning"]);
+    // An option that only the device linker knows goes into the key, unless it may name a file.
+    let with =
+        |option: &str| project.link(&format!("main.o part.o -Xoffload-linker -Wl,{option} -o app"));
+    assert_misses(&project, "nvlink's own option", "device_link", || {
+        with("--suppress-stack-size-warning")
+    });
+    assert_eq!(project.bypasses(), [""; 0]);
+    project.write("options", "--suppress-stack-size-warning");
+    with("--options-file=options").passes();
+    assert!(project.bypasses().contains(&"not cached: device option --options-file".to_owned()));
 }
 
 #[test]

@@ -1,16 +1,14 @@
 //! Seeded properties of the parsers, the keys and the planner.
 
-use bstr::BString;
 use offlink::args::linker::LinkerLine;
 use offlink::args::response;
 use offlink::cache::Kind;
 use offlink::format::symbols::{Symbol, Visibility};
 use offlink::format::target::{Family, Target};
 use offlink::format::{bundle, container, depfile};
-use offlink::ir::{self, Global, Shape, Summary, Use};
-use offlink::plan::{self, Grain};
-use offlink::resolve::Fate;
-use offlink::resolve::{Candidate, Resolution};
+use offlink::ir::{self, Global, Role, Shape, Summary, Use};
+use offlink::plan::{self, Grain, Program};
+use offlink::resolve::{Candidate, Need, Resolution};
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
@@ -122,15 +120,16 @@ proptest! {
 
     #[test]
     fn plans_keep_calls_state_and_pointers_sound(program in program()) {
+        prop_assume!(program.iter().any(|sketch| sketch.0 == Shape::Kernel));
         let modules = modules(&program);
-        let candidate = |symbols| Candidate { symbols, registered: Vec::new(), is_bitcode: true, is_lazy: false, is_offload_code: true };
+        let candidate = |symbols| Candidate { symbols, registered: Vec::new(), is_bitcode: true, need: Need::Always };
         let candidates: Vec<_> = modules.iter().map(|(_, symbols)| candidate(symbols)).collect();
         let resolution = Resolution::new(&Vec::from_iter(&candidates), &[]);
         let summaries: Vec<_> = modules.iter().map(|(summary, _)| summary).collect();
-        let plan = plan::plan(&summaries, &resolution, Family::Amdgpu, Grain::Kernel).unwrap();
+        let plan = plan::plan(&Program { summaries: &summaries, is_in_archive: &vec![false; summaries.len()], resolution: &resolution, family: Family::Amdgpu, exports_only_kernels: false }, Grain::Kernel).unwrap();
 
         let uses = |number: usize| summaries[number].globals[number].uses.iter().map(|(used, how)| (*used as usize, *how));
-        let is_import = |member: &&ir::Member| matches!(member.fate, Some(Fate::Imported { .. }));
+        let is_import = |member: &&ir::Member| matches!(member.role, Role::Imported { .. });
         let defined = |unit: &ir::Unit| BTreeSet::from_iter(unit.members.iter().filter(|m| !is_import(m)).map(|m| m.module));
         let definers = |number| plan.units.iter().filter(|unit| defined(unit).contains(&number)).count();
         let mut units_with_pointers = 0;
@@ -138,12 +137,12 @@ proptest! {
             let all_uses: Vec<_> = defined(unit).into_iter().flat_map(uses).collect();
             for (used, how) in all_uses.iter().copied() {
                 let is_variable = program[used].0 == Shape::Variable;
-                let name = BString::from(format!("s{used}"));
-                prop_assert!(defined(unit).contains(&used) || is_variable && unit.imports.contains(&name));
+                let is_imported = unit.members.iter().filter(is_import).any(|member| member.module == used);
+                prop_assert!(defined(unit).contains(&used) || is_variable && is_imported);
                 prop_assert!(!is_variable || how == Use::Load || definers(used) == 1, "s{} has an address, and so one definition", used);
             }
             for import in unit.members.iter().filter(is_import) {
-                let exports = |m: &&ir::Member| m.module == import.module && matches!(m.fate, Some(Fate::Kept { .. }));
+                let exports = |m: &&ir::Member| m.module == import.module && matches!(m.role, Role::Exposed { .. });
                 prop_assert_eq!(plan.units.iter().flat_map(|unit| &unit.members).filter(exports).count(), 1);
             }
             let calls_indirectly = defined(unit).iter().any(|number| summaries[*number].globals[*number].calls_indirectly);

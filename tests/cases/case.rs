@@ -22,6 +22,7 @@
 //! | `stock cannot run: WHY` | `scripts/test-gpu` leaves its program out |
 //! | `cannot run: WHY` | `scripts/test-gpu` leaves the case out |
 //! | `unsplit differs: WHY` | from stock's image |
+//! | `needs more: WHAT` | some kernel needs more than stock's; the case fails once none does |
 //! | `not split: REASON` | as counted |
 //! | `edit: FILE: OLD => NEW` | then a relink, which must equal a cold link |
 //! | `then prints: …`, `then misses: STAGE=N …` | after that edit, with LTO |
@@ -29,7 +30,7 @@
 use crate::configs::{self, Language};
 use std::path::Path;
 
-const DIRECTIVES: [&str; 19] = [
+const DIRECTIVES: [&str; 20] = [
     "only",
     "not",
     "also",
@@ -45,6 +46,7 @@ const DIRECTIVES: [&str; 19] = [
     "stock cannot run",
     "cannot run",
     "unsplit differs",
+    "needs more",
     "not split",
     "edit",
     "then prints",

@@ -80,11 +80,12 @@ fn compare_calls_with_stock(project: &Project, programs: &[&str]) {
     }
 }
 
-fn compare_with_stock(Build { project, .. }: &Build) {
+fn compare_with_stock(Build { case, project, .. }: &Build) {
     compare_calls_with_stock(project, &["app", "finest"]);
     if !project.config.is_cpu() {
         project.assert_kernels_match("app", "stock");
-        project.assert_no_kernel_needs_more("app", "stock");
+        let hungrier = project.kernels_that_need_more("app", "stock");
+        assert_eq!(!hungrier.is_empty(), case.has("needs more"), "need more: {hungrier:?}");
         // Not its resources: stock too compiles a kernel differently once its neighbours are gone.
         project.assert_kernels_match("finest", "stock");
     }

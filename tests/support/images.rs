@@ -94,8 +94,10 @@ impl Project {
         }
     }
 
+    /// Describes each kernel of `ours` that needs more than in `stock`.
     #[track_caller]
-    pub fn assert_no_kernel_needs_more(&self, ours: &str, stock: &str) {
+    pub fn kernels_that_need_more(&self, ours: &str, stock: &str) -> Vec<String> {
+        let mut found = Vec::new();
         for (ours, stock) in self.images(ours).iter().zip(&self.images(stock)) {
             let (our_modes, stock_modes) = (execution_modes(ours), execution_modes(stock));
             let has_stocks_mode = |kernel: &&String| {
@@ -111,13 +113,17 @@ impl Project {
                 let is_within = used.iter().all(|(name, amount)| {
                     *amount <= stock[kernel][name].next_multiple_of(step(name))
                 });
-                assert!(is_within, "{kernel} needs {used:?}, but with stock {:?}", stock[kernel]);
+                found.extend(
+                    (!is_within)
+                        .then(|| format!("{kernel}: {used:?}, with stock {:?}", stock[kernel])),
+                );
             }
         }
+        found
     }
 }
 
-/// Cubins have no hidden symbols, so they also show what units share, and ptxas's own helpers.
+/// Cubins have no hidden symbols, so they also show what units or ThinLTO's modules share, and ptxas's own helpers.
 pub fn exported(image: &Image) -> BTreeSet<String> {
     let file = object::File::parse(&*image.bytes).unwrap();
     let symbols =
@@ -132,9 +138,8 @@ pub fn exported(image: &Image) -> BTreeSet<String> {
     let names = symbols
         .filter(|symbol| symbol.is_global() && !symbol.is_undefined() && !is_unreachable(symbol))
         .map(|symbol| symbol.name().unwrap().to_owned());
-    names
-        .filter(|name| !name.starts_with("__offlink_unit_") && !name.starts_with("__cuda_sm"))
-        .collect()
+    let hidden = ["__offlink_unit_", "__cuda_sm", "__omp_rtl_assume_", "__omp_rtl_debug_kind"];
+    names.filter(|name| !hidden.iter().any(|prefix| name.starts_with(prefix))).collect()
 }
 
 /// The order in which the runtime would call a cubin's constructors and destructors.

@@ -1,6 +1,6 @@
 // Were the static renamed, the call would go to the C library's function of that name.
 //! only on cpu*: x86 assembly
-//! not split: assembly that names a static
+//! not split: assembly that names a symbol
 //! prints: 42
 extern "C" int printf(const char *, ...);
 #pragma omp begin declare target

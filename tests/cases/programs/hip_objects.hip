@@ -2,7 +2,7 @@
 //! not on cuda*: clang has no __managed__ for CUDA
 //! flags: --offload-arch=gfx1100
 // Stock 19 passes this one on to the host linker.
-//! flags on hip22* hipld*: --offload-compress
+//! flags on hip22*: --offload-compress
 //! image has: shared_with_host
 template <class T, int dimensions, int normalised> struct __attribute__((device_builtin_texture_type)) texture { int words[22]; };
 template <class T, int dimensions> struct __attribute__((device_builtin_surface_type)) surface { long word; };

@@ -1,6 +1,6 @@
 // A whole-program link gives equal literals one address, and programs use them as tags.
 //! prints: 1 4
-//! unsplit differs on nv19-lto nv22-lto: the numbers that tell private symbols of one name apart
+//! unsplit differs on nv19-lto: the numbers that tell private symbols of one name apart
 //! file: tag.h
 #pragma omp begin declare target
 inline const char *tag() { return "circle"; }

@@ -1,6 +1,6 @@
 // A literal may be merged with its equals, but a copy for each unit would have several addresses.
 //! prints: 4 1
-//! unsplit differs on nv19-lto nv22-lto: the numbers that tell private symbols of one name apart
+//! unsplit differs on nv19-lto: the numbers that tell private symbols of one name apart
 #include <stdio.h>
 #pragma omp begin declare target
 static const char *const colours = "red\0green";

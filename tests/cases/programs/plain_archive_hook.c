@@ -1,5 +1,6 @@
 // A library without device code calls a hook that the program replaces.
 //! only on cpu*: only the CPU device can call host code
+//! stock is wrong on cpu19-lto: its wrapper optimises without looking at the libraries
 //! compile: main.c -o main.o
 //! run: cc -O2 -fPIC -c libdefault.c libsolve.c
 //! run: ar rc libsolve.a libdefault.o libsolve.o
