@@ -1,6 +1,7 @@
 //! Makes an image that is not in the cache: split if it can be, else whole.
 
 use super::Image;
+use super::callees::Uncovered;
 use super::image_link::{Built, ImageLink};
 use super::route::Caching;
 use super::selection::Selection;
@@ -17,6 +18,8 @@ use crate::stage::{Basis, Uncacheable};
 use anyhow::{Context, Result};
 use bstr::BString;
 use std::collections::BTreeSet;
+
+const FAILED_TOOL: &str = "a tool that failed on the units";
 
 /// How an attempt to split ended.
 enum Attempt {
@@ -99,9 +102,7 @@ impl ImageLink<'_> {
             }
             _ => self.build_whole(selection)?,
         };
-        built
-            .doubts
-            .push(Uncacheable::about("a tool that failed on the units", format!("{fault:#}")));
+        built.doubts.push(Uncacheable::about(FAILED_TOOL, format!("{fault:#}")));
         Ok(built)
     }
 
@@ -131,15 +132,28 @@ impl ImageLink<'_> {
         if let Some(refusal) = self.obstacle(selection) {
             return Ok(Attempt::Refused(refusal));
         }
-        let split = match Split::plan(self, selection, grain) {
+        let mut split = match Split::plan(self, selection, grain) {
             Ok(Ok(split)) => split,
             Ok(Err(refusal)) => return Ok(Attempt::Refused(refusal)),
             // Damaged bitcode is the user's to hear of.
             Err(error) if error.is::<Rejected>() || error.is::<ForStock>() => return Err(error),
             Err(error) => return Ok(Attempt::Failed(error)),
         };
-        let error = match split.compile().and_then(|objects| self.link_objects(selection, objects))
-        {
+        let link = |split: &mut Split| self.link_objects(selection, split.compile()?);
+        let mut built = link(&mut split);
+        if let Some(error) = built.as_ref().err().filter(|_| split.has_callees()) {
+            let why = Some(format!("{error:#}"));
+            self.session.recorder.bypass("functions not split from their callers", why);
+            let is_lasting = is_lasting(error);
+            if let Err(refusal) = split.stop_cutting() {
+                return Ok(Attempt::Refused(refusal));
+            }
+            built = link(&mut split).map(|mut built| {
+                built.doubts.extend((!is_lasting).then(|| Uncacheable::because(FAILED_TOOL)));
+                built
+            });
+        }
+        let error = match built {
             Ok(mut built) => {
                 built.image.units = split.plan.units.len();
                 let hidden = split.private_names_in(&built.image.bytes)?;
@@ -155,14 +169,18 @@ impl ImageLink<'_> {
         if !split.plan.hides_values && selection.undefined_in(&error).next().is_some() {
             return Err(error);
         }
-        // These follow from the units alone, and so would happen again.
-        if error.is::<Rejected>()
-            || error.is::<Unplanned>()
-            || super::selection::complaints(&error).next().is_some()
-        {
+        if is_lasting(&error) {
             self.session.recorder.note(format!("the units for {} failed: {error:#}", self.target));
             return Ok(Attempt::Refused(Obstacle::UnitsFailed.into()));
         }
         Ok(Attempt::Failed(error))
     }
+}
+
+/// Whether an error follows from the units alone, and so would happen again.
+fn is_lasting(error: &anyhow::Error) -> bool {
+    error.is::<Rejected>()
+        || error.is::<Unplanned>()
+        || error.is::<Uncovered>()
+        || super::selection::complaints(error).next().is_some()
 }

@@ -33,7 +33,7 @@ pub struct Command {
     pub embeds_bitcode: bool,
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Clone)]
 pub struct Lto {
     pub opt_level: u8,
     pub codegen_level: Option<u8>,

@@ -36,6 +36,14 @@ pub struct ImageLink<'a> {
     pub route: Route,
 }
 
+/// How much of the way from IR to code a back end goes.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Step {
+    Both,
+    Optimise,
+    Generate,
+}
+
 /// An image that has just been made.
 pub struct Built {
     pub image: Image,
@@ -315,8 +323,11 @@ impl<'a> ImageLink<'a> {
         )?)
     }
 
-    pub fn backend(&self) -> Result<Backend> {
-        let (command, lto) = (&self.command, &self.command.lto);
+    pub fn backend(&self, step: Step) -> Result<Backend> {
+        let (command, mut lto) = (&self.command, self.command.lto.clone());
+        if step == Step::Generate {
+            lto.pipeline = Some("verify".to_owned());
+        }
         let codegen = Codegen {
             triple: self.target.triple.clone(),
             cpu: if self.family == Family::Nvptx {
@@ -329,6 +340,7 @@ impl<'a> ImageLink<'a> {
             vectorises: lto.opt_level > 1 && (lto.is_the_wrappers || self.family != Family::Nvptx),
             level: lto.codegen_level(self.family),
             product: match self.family {
+                _ if step == Step::Optimise => Product::Text,
                 _ if command.embeds_bitcode => Product::Bitcode,
                 Family::Nvptx => Product::Ptx,
                 _ => Product::Object,

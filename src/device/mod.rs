@@ -6,7 +6,9 @@
 
 mod assemble;
 mod build;
+mod callees;
 mod command;
+pub mod coverage;
 mod diagnostics;
 mod driver;
 mod image_link;

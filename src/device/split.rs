@@ -1,7 +1,8 @@
 //! The `lto` stage of a split image: plans its units, and compiles those that are not in the cache.
 
 use super::assemble::{Compiled, Objects};
-use super::image_link::ImageLink;
+use super::callees::Optimised;
+use super::image_link::{ImageLink, Step};
 use super::route::Compiler;
 use super::selection::Selection;
 use super::summaries::Summaries;
@@ -9,12 +10,13 @@ use crate::cache::{Kind, digest};
 use crate::exec::in_parallel;
 use crate::format::target::Family;
 use crate::format::{amdgpu_note, symbols};
-use crate::ir::{self, Rendered, Role, Sources, StandIns, Summary, Unit};
-use crate::llvm::Source;
+use crate::ir::{
+    self, Calls, Entry, Member, Part, Rendered, Role, Sources, StandIns, Summary, Unit, scaffold,
+};
+use crate::llvm::{Output, Source};
 use crate::obstacle::Refusal;
-use crate::plan::{self, Grain, Plan, Program};
+use crate::plan::{self, Cutting, Grain, Plan, Program};
 use crate::resolve::Fate;
-use crate::sched::backend::Backend;
 use crate::sched::work::{self, Task};
 use crate::{kinds, lock};
 use anyhow::{Result, ensure};
@@ -27,6 +29,18 @@ use std::sync::Mutex;
 static LAST_UNIT: Kind = kinds::helper("lto", "last unit");
 /// How many bytes of unit text wait in memory to be compiled. The rest is rendered again.
 const MAX_WAITING: usize = 64 << 20;
+
+/// Giving the callers a function can show them more that they call by name, and so on.
+const MOST_PLANS: usize = 4;
+
+/// What is needed of a unit's text even if that need not be compiled.
+#[derive(serde::Serialize, serde::Deserialize)]
+struct UnitKey {
+    text: Hash,
+    stand_ins: StandIns,
+    /// If code is generated in a second step: the symbols that it must define.
+    exposed: Vec<BString>,
+}
 
 /// An object is not what its unit was planned to be.
 #[derive(Debug)]
@@ -45,6 +59,8 @@ pub struct Split<'a> {
     selection: &'a Selection<'a>,
     source: Summaries<'a>,
     summaries: Vec<Summary>,
+    grain: Grain,
+    cutting: Cutting,
     pub plan: Plan,
     /// Texts that were rendered for their keys, by their hashes, and their size in all.
     waiting: Mutex<(HashMap<Hash, Source>, usize)>,
@@ -58,87 +74,162 @@ impl<'a> Split<'a> {
     ) -> Result<Result<Self, Refusal>> {
         let source = Summaries::new(link, selection.bitcode().collect())?;
         let summaries = source.all()?;
+        // Older versions lay out work-group memory too late for units to agree on it.
+        let can_cut = link.session.toolchain.major >= 19;
+        let cutting = if can_cut { Cutting::AllBut(HashSet::new()) } else { Cutting::Nothing };
+        let (plan, waiting) = Default::default();
+        let mut split = Split { link, selection, source, summaries, grain, cutting, plan, waiting };
+        Ok(split.make_plan().map(|()| split))
+    }
+
+    fn make_plan(&mut self) -> Result<(), Refusal> {
+        let (link, modules) = (self.link, &self.source.modules);
         let _span = link.session.recorder.span("plan", &link.target.to_string());
         let is_in_archive: Vec<_> =
-            source.modules.iter().map(|taken| taken.module.object.member.is_some()).collect();
+            modules.iter().map(|taken| taken.module.object.member.is_some()).collect();
         let program = Program {
-            summaries: &Vec::from_iter(&summaries),
+            summaries: &Vec::from_iter(&self.summaries),
             is_in_archive: &is_in_archive,
-            resolution: &selection.resolution,
+            resolution: &self.selection.resolution,
             family: link.family,
             exports_only_kernels: link.command.lto.exports_only_kernels,
         };
-        Ok(match plan::plan(&program, grain) {
-            Ok(plan) => {
-                Ok(Split { link, selection, source, summaries, plan, waiting: Mutex::default() })
-            }
-            Err(refusal) => Err(Refusal {
-                module: refusal.module.map(|module| source.modules[module].number),
-                ..refusal
-            }),
-        })
+        self.plan = plan::plan(&program, self.grain, &self.cutting).map_err(|refusal| Refusal {
+            module: refusal.module.map(|module| modules[module].number),
+            ..refusal
+        })?;
+        Ok(())
     }
 
-    pub fn compile(&self) -> Result<Objects> {
-        let (backend, units) = (self.link.backend()?, &self.plan.units);
-        let (mut objects, mut stand_ins) =
-            self.compile_units(&backend, units, &kinds::LTO, "unit")?;
+    pub fn has_callees(&self) -> bool {
+        self.plan.units.iter().any(|unit| unit.part == Part::Callees)
+    }
+
+    /// Plans again, so that no call crosses units.
+    pub fn stop_cutting(&mut self) -> Result<(), Refusal> {
+        self.cutting = Cutting::Nothing;
+        self.make_plan()
+    }
+
+    pub fn compile(&mut self) -> Result<Objects> {
+        let mut rounds = 1..;
+        let (mut objects, mut keys) = loop {
+            let units = &self.plan.units;
+            let (mut outputs, keys) = self.optimise(units, &kinds::LTO, "unit")?;
+            let callers = units.iter().position(|unit| unit.part == Part::Callers);
+            let calls = Calls::in_text(callers.map_or(&[], |number| &outputs[number].bytes));
+            let found =
+                callers.map(|number| self.callees_named(&units[number], &keys[number], &calls));
+            match (found.filter(|found| !found.is_empty()), &mut self.cutting) {
+                (Some(found), Cutting::AllBut(excepted)) if rounds.next() < Some(MOST_PLANS) => {
+                    excepted.extend(found)
+                }
+                (Some(_), cutting) => *cutting = Cutting::Nothing,
+                (None, _) => {
+                    let optimised = units.iter().zip(&keys).zip(&mut outputs);
+                    let optimised = optimised.filter(|((unit, _), _)| unit.part != Part::Alone);
+                    let optimised = optimised.map(|((unit, key), output)| Optimised {
+                        unit,
+                        exposed: &key.exposed,
+                        output,
+                    });
+                    if self.has_callees() {
+                        self.link.generate_code(optimised.collect(), &calls)?;
+                    }
+                    break (self.finish(units, outputs, &keys, "unit")?, keys);
+                }
+            }
+            self.make_plan().map_err(|refusal| Unplanned(refusal.obstacle.to_string()))?;
+        };
         let mut imports = BTreeSet::new();
-        for (unit, object) in units.iter().zip(&objects.files) {
+        for (unit, object) in self.plan.units.iter().zip(&objects.files) {
             imports.extend(self.check(unit, object)?);
         }
         if let Some(last) = self.plan.last_unit(imports.iter()) {
-            let (more, their_stand_ins) =
-                self.compile_units(&backend, &[last], &LAST_UNIT, "data")?;
-            objects.files.extend(more.files);
-            stand_ins.extend(their_stand_ins);
+            let last = [last];
+            let (outputs, its_key) = self.optimise(&last, &LAST_UNIT, "data")?;
+            objects.files.extend(self.finish(&last, outputs, &its_key, "data")?.files);
+            keys.extend(its_key);
         }
         if self.link.family == Family::Amdgpu {
-            amdgpu_note::merge(&mut objects.files, |unit, name| stand_ins[unit].restore(name))?;
+            let rename = |unit: usize, name: &[u8]| keys[unit].stand_ins.restore(name);
+            amdgpu_note::merge(&mut objects.files, scaffold::PROBE, rename)?;
         }
         Ok(objects)
     }
 
-    fn compile_units(
+    /// The callees that the optimiser has found behind pointers. It must have their code: to inline
+    /// it, and on AMD GPUs to count its stack and work-group memory.
+    fn callees_named(&self, callers: &Unit, key: &UnitKey, calls: &Calls) -> Vec<Entry> {
+        let real = |name: &BString| key.stand_ins.restore(name).map_or(name.clone(), BString::from);
+        let named: HashSet<_> = calls.named().into_iter().map(real).collect();
+        let is_named = |member: &&Member| {
+            self.plan.behind_pointers.contains(&member.entry())
+                && named.contains(&self.symbol(member))
+        };
+        callers.members.iter().filter(is_named).map(Member::entry).collect()
+    }
+
+    /// Makes code of the units that stand alone, and optimised text of the others.
+    fn optimise(
         &self,
-        backend: &Backend,
         units: &[Unit],
         kind: &'static Kind,
         name: &str,
-    ) -> Result<(Objects, Vec<StandIns>)> {
+    ) -> Result<(Vec<Output>, Vec<UnitKey>)> {
         let (link, session) = (self.link, self.link.session);
         let span = session.recorder.span("plan", "unit keys");
-        let keys = in_parallel(session.jobs.limit(), units, |unit| self.text_hash(unit))?;
+        let keys = in_parallel(session.jobs.limit(), units, |unit| self.key(unit))?;
         drop(span);
-        let settings = backend.add_to_key(kind.key());
-        let tasks = units.iter().zip(&keys).map(|(unit, (text, _))| Task {
-            key: settings.clone().field("unit", text).finish(),
+        let backends = [link.backend(Step::Both)?, link.backend(Step::Optimise)?];
+        let settings = backends.each_ref().map(|backend| backend.add_to_key(kind.key()));
+        let step = |unit: &Unit| usize::from(unit.part != Part::Alone);
+        let tasks = units.iter().zip(&keys).map(|(unit, key)| Task {
+            key: settings[step(unit)].clone().field("unit", &key.text).finish(),
             cost: unit.cost,
             kernels: &unit.kernels,
         });
         let outputs =
             work::run(session, &link.target.to_string(), &Vec::from_iter(tasks), |number| {
-                let waiting = lock(&self.waiting).0.remove(&keys[number].0);
+                let waiting = lock(&self.waiting).0.remove(&keys[number].text);
                 let source =
                     waiting.map_or_else(|| anyhow::Ok(self.render(&units[number])?.0), Ok)?;
-                ensure!(digest(&source) == keys[number].0, "a unit's text does not match its key");
+                ensure!(
+                    digest(&source) == keys[number].text,
+                    "a unit's text does not match its key"
+                );
                 if let (Source::Unit { text, .. }, true) = (&source, session.keeps_files()) {
                     session.scratch.write(&link.file(&format!("{name}-{number}.ll")), text)?;
                 }
-                Ok(backend.work(source))
+                Ok(backends[step(&units[number])].work(source))
             })?;
         *lock(&self.waiting) = Default::default();
-        let stand_ins: Vec<_> = keys.into_iter().map(|(_, stand_ins)| stand_ins).collect();
-        let compiled = outputs.into_iter().zip(units).zip(&stand_ins);
-        let compiled = compiled.map(|((output, unit), stand_ins)| Compiled {
-            output,
-            stand_ins,
-            kernels: &unit.kernels,
-        });
-        Ok((link.finish(backend.product(), compiled.collect(), name)?, stand_ins))
+        Ok((outputs, keys))
     }
 
-    fn render(&self, unit: &Unit) -> Result<(Source, StandIns)> {
+    fn finish(
+        &self,
+        units: &[Unit],
+        outputs: Vec<Output>,
+        keys: &[UnitKey],
+        name: &str,
+    ) -> Result<Objects> {
+        let compiled = outputs.into_iter().zip(units).zip(keys);
+        let compiled = compiled.map(|((output, unit), key)| Compiled {
+            output,
+            stand_ins: &key.stand_ins,
+            kernels: &unit.kernels,
+        });
+        self.link.finish(self.link.backend(Step::Both)?.product(), compiled.collect(), name)
+    }
+
+    /// The name that a member has in the image, if it is not private.
+    fn symbol(&self, member: &Member) -> BString {
+        let global = &self.summaries[member.module].globals[member.global];
+        member.promoted.clone().unwrap_or_else(|| global.name.clone())
+    }
+
+    fn render(&self, unit: &Unit) -> Result<(Source, UnitKey)> {
         let modules: HashSet<_> = unit.members.iter().map(|member| member.module).collect();
         let load = |module| Ok((module, self.source.listing(module)?));
         let listings: Vec<_> = modules.into_iter().map(load).collect::<Result<_>>()?;
@@ -150,11 +241,16 @@ impl<'a> Split<'a> {
             listings: listings.iter().map(|(module, listing)| (*module, &**listing)).collect(),
         };
         let Rendered { text, stand_ins, exposed } = ir::render(unit, &sources);
-        Ok((Source::Unit { text, exposed }, stand_ins))
+        let lasting =
+            exposed.iter().filter(|name| unit.part != Part::Alone && !scaffold::is_skeleton(name));
+        let lasting = lasting.cloned().collect();
+        let source = Source::Unit { text, exposed };
+        let key = UnitKey { text: digest(&source), stand_ins, exposed: lasting };
+        Ok((source, key))
     }
 
     /// A unit is cached under its exact text. Its plan, which fixes that text, leads there faster.
-    fn text_hash(&self, unit: &Unit) -> Result<(Hash, StandIns)> {
+    fn key(&self, unit: &Unit) -> Result<UnitKey> {
         // Two files may have one content, so the key also says which members share a module.
         let mut places = HashMap::new();
         let members = unit.members.iter().map(|member| {
@@ -172,27 +268,24 @@ impl<'a> Split<'a> {
             .field("LLVM", &self.source.reader_identity())
             .field("for the linker", &(self.link.route.compiler == Compiler::Programs))
             .field("flags", &self.plan.flags)
+            .field("stands alone", &(unit.part == Part::Alone))
             .field("members", &(modules, members));
         self.link.session.cached(&key.finish(), || {
-            let (source, stand_ins) = self.render(unit)?;
-            let (hash, (texts, size)) = (digest(&source), &mut *lock(&self.waiting));
+            let (source, key) = self.render(unit)?;
+            let (texts, size) = &mut *lock(&self.waiting);
             *size += source.size();
             if *size <= MAX_WAITING {
-                texts.insert(hash, source);
+                texts.insert(key.text, source);
             }
-            Ok((hash, stand_ins))
+            Ok(key)
         })
     }
 
     /// Checks that an object defines what its unit exposes, and needs no other definition than was
     /// planned: code generation can add calls, and assembly can hide them. Returns what it needs.
     fn check(&self, unit: &Unit, object: &[u8]) -> Result<Vec<BString>> {
-        let name = |member: &'_ ir::Member| {
-            let global = &self.summaries[member.module].globals[member.global];
-            member.promoted.clone().unwrap_or_else(|| global.name.clone())
-        };
         let with_role = |wanted: fn(&Role) -> bool| {
-            unit.members.iter().filter(move |m| wanted(&m.role)).map(name)
+            unit.members.iter().filter(move |m| wanted(&m.role)).map(|member| self.symbol(member))
         };
         let imports: HashSet<_> = with_role(|role| matches!(role, Role::Imported { .. })).collect();
         let mut exposed: HashSet<_> =

@@ -1,7 +1,7 @@
 //! Links an image as one module, as stock does.
 
 use super::assemble::{Compiled, Objects};
-use super::image_link::{Built, ImageLink};
+use super::image_link::{Built, ImageLink, Step};
 use super::selection::Selection;
 use crate::format::bitcode;
 use crate::format::target::Family;
@@ -55,7 +55,7 @@ impl ImageLink<'_> {
     }
 
     fn compile_whole(&self, selection: &Selection) -> Result<Objects> {
-        let (session, backend) = (self.session, self.backend()?);
+        let (session, backend) = (self.session, self.backend(Step::Both)?);
         let modules: Vec<_> = selection.bitcode().enumerate().collect();
         let fates: Vec<_> = modules
             .iter()

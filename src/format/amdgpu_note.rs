@@ -35,10 +35,11 @@ pub fn target_id(image: &[u8]) -> Result<String> {
         .to_owned())
 }
 
-/// Leaves one note, in the first object, that lists every object's kernels and printf formats.
-/// `rename` is given an object's number and a kernel's name, and may return a new name.
+/// Leaves one note, in the first object, that lists every object's printf formats and kernels, but
+/// for those named `left_out`. `rename` is given an object's number and a kernel's name, and may return a new name.
 pub fn merge(
     objects: &mut [Vec<u8>],
+    left_out: &str,
     rename: impl Fn(usize, &[u8]) -> Option<Vec<u8>>,
 ) -> Result<()> {
     let mut merged: Vec<(Value, Value)> = Vec::new();
@@ -49,6 +50,7 @@ pub fn merge(
         let Value::Map(fields) = note else { anyhow::bail!("a metadata note is not a map") };
         for (key, mut value) in fields {
             if let (Some("amdhsa.kernels"), Value::Array(kernels)) = (key.as_str(), &mut value) {
+                kernels.retain(|kernel| kernel[".name"].as_str() != Some(left_out));
                 kernels
                     .iter_mut()
                     .for_each(|kernel| rename_kernel(kernel, |name| rename(number, name)));

@@ -37,7 +37,7 @@ impl<'a> Parser<'a> {
         let header = rest;
         let mut keywords = Keywords::take(&mut rest);
         let name = references(rest).find(|found| found.sigil == b'@').ok_or(UnknownIr)?;
-        let (_, after_parameters) = lexer::items(&rest[name.span.end..]);
+        let (parameters, after_parameters) = lexer::items(&rest[name.span.end..]);
         let head = &rest[..rest.len() - after_parameters.len()];
         let mut tail = after_parameters.trim_start();
         keywords.take_address(&mut tail);
@@ -58,8 +58,9 @@ impl<'a> Parser<'a> {
         let mut listed = ListedGlobal { head: self.piece(head)?, ..ListedGlobal::default() };
         self.append(&mut listed.tail, &tail, |used, _| global.uses.push((used, Use::Address)))?;
         let attributes = listed.tail.holes(Table::Attributes).next().map(|n| self.attributes[n]);
-        global.is_noinline =
-            attributes.is_some_and(|all| find_unquoted(all, " noinline ").is_some());
+        global.stands_alone = parameters.is_empty()
+            && rest[..name.span.start].ends_with(b"void ")
+            && attributes.is_some_and(|all| find_unquoted(all, " noinline ").is_some());
         let mut is_open = global.is_defined;
         while is_open {
             let line = lines.next().ok_or(UnknownIr)?;

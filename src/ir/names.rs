@@ -28,7 +28,7 @@ impl Names {
     /// How a member is spelled, without the `@`.
     pub fn of_member(&mut self, member: &Member, global: &Global) -> Vec<u8> {
         match member.role {
-            Role::Private { naming: Naming::StandIn, .. } => {
+            Role::Private { naming: Naming::StandIn, .. } | Role::LaidOut if global.is_defined => {
                 let real = self.private(global);
                 self.stand_ins.add_name(real).into()
             }

@@ -3,9 +3,10 @@
 use super::keywords::{Address, Keywords, Linkage};
 use super::listing::{Listing, Table};
 use super::names::Names;
-use super::writer::{Entry, Writer};
+use super::writer::Writer;
 use super::{
-    Flags, Global, Member, Naming, Role, Shape, StandIns, Summary, Unit, dispatch, lexer, metadata,
+    Entry, Flags, Global, Member, Naming, Role, Shape, StandIns, Summary, Unit, dispatch, lexer,
+    metadata, scaffold,
 };
 use crate::format::symbols::Visibility;
 use crate::format::target::Family;
@@ -41,7 +42,7 @@ impl<'a> Sources<'a> {
 }
 
 impl Member {
-    fn entry(&self) -> Entry {
+    pub fn entry(&self) -> Entry {
         (self.module, self.global)
     }
 
@@ -63,6 +64,7 @@ pub fn render(unit: &Unit, sources: &Sources) -> Rendered {
         renderer.member(member);
     }
     renderer.structors();
+    renderer.skeleton();
     for entry in declarations {
         renderer.global(entry, sources.global(entry).keywords, Form::AsListed);
     }
@@ -110,7 +112,7 @@ impl<'a> Renderer<'a> {
         for member in &self.unit.members {
             let global = sources.global(member.entry());
             let name = writer.names.of_member(member, global);
-            if matches!(member.role, Role::Exposed { .. }) {
+            if matches!(member.role, Role::Exposed { .. } | Role::LaidOut) && global.is_defined {
                 self.exposed.push(lexer::unquote(&name));
             }
             writer.globals.insert(member.entry(), [b"@", &name[..]].concat());
@@ -160,6 +162,11 @@ impl<'a> Renderer<'a> {
                 };
                 (linkage, visibility, address(unnamed_addr))
             }
+            // The optimiser may neither take a weak variable apart nor align it anew.
+            Role::LaidOut if self.sources.global(member.entry()).is_defined => {
+                (Linkage::Weak, Visibility::Hidden, Address::Significant)
+            }
+            Role::LaidOut => (Linkage::External, Visibility::Hidden, Address::Significant),
             Role::Imported { visibility, is_known } => {
                 let linkage =
                     if is_known { Linkage::AvailableExternally } else { Linkage::External };
@@ -207,6 +214,17 @@ impl<'a> Renderer<'a> {
             writer.hole(Table::Metadata, (module, *node as usize));
         }
         writer.put("\n");
+    }
+
+    fn skeleton(&mut self) {
+        let laid_out = self.unit.members.iter().filter(|member| member.role == Role::LaidOut);
+        let names: Vec<_> =
+            laid_out.map(|member| self.writer.globals[&member.entry()].clone()).collect();
+        if !names.is_empty() {
+            let (text, defined) = scaffold::skeleton(&names);
+            self.writer.put(text);
+            self.exposed.extend(defined);
+        }
     }
 
     /// Joins the entries of constructors, and of destructors, into one list each.

@@ -73,7 +73,8 @@ pub struct Global {
     pub has_own_section: bool,
     pub address_space: u32,
     pub calls_indirectly: bool,
-    pub is_noinline: bool,
+    /// It is never inlined, and has neither arguments nor a result.
+    pub stands_alone: bool,
     /// Its inline assembly may define data, of which a copy of the function would have its own.
     pub holds_state: bool,
     /// The words of its inline assembly that could be symbols.

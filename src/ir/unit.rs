@@ -4,10 +4,27 @@ use crate::format::symbols::Visibility;
 use bstr::BString;
 use serde::Serialize;
 
+/// A module, and an index into one of its tables.
+pub type Entry = (usize, usize);
+
+/// How a unit's code works with that of others.
+#[derive(Debug, Default, Clone, Copy, PartialEq, Eq)]
+pub enum Part {
+    /// It needs nothing more once it is compiled.
+    #[default]
+    Alone,
+    /// It has functions that other units call.
+    Callees,
+    /// It calls those through pointers.
+    Callers,
+}
+
 #[derive(Debug, Default, Clone)]
 pub struct Unit {
+    pub part: Part,
     /// Its roots first, and then what they refer to, in order of first use.
     pub members: Vec<Member>,
+    /// For people: its kernels, or else the functions that others call.
     pub kernels: Vec<BString>,
     /// A guess at its compile time, in instructions.
     pub cost: u64,
@@ -44,6 +61,8 @@ pub enum Role {
     },
     /// It has the one real definition, as a global symbol.
     Exposed { visibility: Visibility, unnamed_addr: bool, may_be_weak: bool },
+    /// It is work-group memory of an AMD GPU that callees use, and has one offset in all their units.
+    LaidOut,
     /// Something else defines it. If its value or body `is_known`, the optimiser may use that.
     Imported { visibility: Visibility, is_known: bool },
 }

@@ -6,14 +6,11 @@
 use super::listing::{Listing, Piece, SourceFile, Table};
 use super::names::Names;
 use super::summary::Fingerprint;
-use super::{Sources, lexer};
+use super::{Entry, Sources, lexer};
 use crate::format::target::Family;
 use bstr::BString;
 use std::collections::{HashMap, VecDeque};
 use std::io::Write;
-
-/// An entry of one of a module's tables: the module, and the index.
-pub(super) type Entry = (usize, usize);
 
 /// New numbers for the entries of one table, of all modules.
 struct Numbering<K> {

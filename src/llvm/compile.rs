@@ -28,6 +28,7 @@ pub fn compile(llvm: &'static Llvm, job: &Compile) -> Result<BString> {
     module.run_passes(&job.codegen.pipeline, job.codegen.vectorises, &machine)?;
     match job.codegen.product {
         Product::Bitcode => Ok(module.to_bitcode()),
+        Product::Text => Ok(module.to_text()),
         Product::Ptx if matches!(job.source, Source::Unit { .. }) => {
             Ok(ptx::sort_variables(&module.emit(&machine, LLVMAssemblyFile)?).into())
         }

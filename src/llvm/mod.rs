@@ -69,6 +69,8 @@ pub enum Product {
     Ptx,
     /// Optimised bitcode, for the runtime to compile.
     Bitcode,
+    /// Optimised IR, for code to be generated from later.
+    Text,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

@@ -21,8 +21,8 @@ const WHOLE_PROGRAM_SYMBOLS: [(&[&str], Obstacle); 3] = [
     (&["llvm.type.", "llvm.public.type."], Obstacle::TypeTests),
 ];
 
-pub fn check(facts: &Facts, live: &[Node]) -> Result<(), Refusal> {
-    let nodes = &facts.graph.nodes;
+pub fn check(facts: &Facts) -> Result<(), Refusal> {
+    let (nodes, live) = (&facts.graph.nodes, &facts.live);
     let in_assembly: HashSet<_> =
         live.iter().flat_map(|node| &nodes[*node].global.assembly_words).collect();
     // Assembly follows no symbol into a unit. On a CPU, it can still reach one that the image keeps.

@@ -3,7 +3,7 @@
 use super::checks;
 use super::graph::{Graph, Node};
 use crate::format::target::Family;
-use crate::ir::{Shape, Use};
+use crate::ir::{Global, Shape, Use};
 use crate::obstacle::Refusal;
 
 /// On both kinds of GPU: memory that lives for one launch of one work-group.
@@ -19,6 +19,10 @@ pub struct Facts<'a> {
     /// What must be in the image, in the order of the inputs.
     pub roots: Vec<Node>,
     pub is_root: Vec<bool>,
+    /// All that the roots lead to.
+    pub live: Vec<Node>,
+    /// What refers to each node, among the live ones.
+    pub users: Vec<Vec<(Node, Use)>>,
     rpc_client: Option<Node>,
     is_only_loaded: Vec<bool>,
     /// Whether the program, rather than the runtime, can get hold of its address.
@@ -36,6 +40,8 @@ impl<'a> Facts<'a> {
             family,
             roots: Vec::new(),
             is_root: vec![false; count],
+            live: Vec::new(),
+            users: vec![Vec::new(); count],
             rpc_client: None,
             is_only_loaded: vec![true; count],
             is_addressed: vec![false; count],
@@ -73,15 +79,18 @@ impl<'a> Facts<'a> {
                 && !facts.is_on_demand(*node)
         };
         facts.roots = (0..count).filter(|node| facts.is_root[*node]).filter(is_real).collect();
-        let live = graph.live(facts.roots.iter().copied());
-        checks::check(&facts, &live)?;
-        facts.trace_uses(&live);
+        facts.live = graph.live(facts.roots.iter().copied());
+        checks::check(&facts)?;
+        facts.trace_uses();
         Ok(facts)
     }
 
     pub fn is_per_launch(&self, node: Node) -> bool {
-        self.family != Family::Cpu
-            && self.graph.nodes[node].global.address_space == WORKGROUP_MEMORY
+        self.is_workgroup_memory(self.graph.nodes[node].global)
+    }
+
+    pub fn is_workgroup_memory(&self, global: &Global) -> bool {
+        self.family != Family::Cpu && global.address_space == WORKGROUP_MEMORY
     }
 
     /// Whether the image is to have it only if compiled code still refers to it.
@@ -89,40 +98,51 @@ impl<'a> Facts<'a> {
         self.graph.nodes[node].global.shape == Shape::Location || Some(node) == self.rpc_client
     }
 
-    fn trace_uses(&mut self, live: &[Node]) {
+    fn trace_uses(&mut self) {
         let (graph, nodes) = (self.graph, &self.graph.nodes);
-        let mut users = vec![Vec::new(); nodes.len()];
-        let mut to_spread = Vec::new();
-        for &node in live {
-            let global = nodes[node].global;
-            // The runtime calls only what its own kernel handed to it.
-            if global.calls_indirectly && !graph.is_runtime(node) || global.holds_state {
-                to_spread.push(node);
-            }
+        let mut pointed_to = Vec::new();
+        for &node in &self.live {
             for &(used, how) in &nodes[node].uses {
                 let target = nodes[used].global;
                 self.is_only_loaded[used] &= how == Use::Load;
-                let is_runtimes = graph.is_runtime(node) || global.is_ident || target.is_ident;
+                let is_runtimes =
+                    graph.is_runtime(node) || nodes[node].global.is_ident || target.is_ident;
                 self.is_addressed[used] |= how != Use::Load && !is_runtimes;
-                let stays_put = how == Use::Call || how == Use::Callback && target.is_local();
-                if target.is_code() && (!stays_put || target.shape == Shape::Kernel) {
-                    to_spread.push(node);
-                    // Its address must be that of its one real definition.
-                    self.is_entangled[used] = true;
-                    if target.shape == Shape::Alias {
-                        self.is_entangled[nodes[used].uses[0].0] = true;
-                    }
+                if is_address_of_code(target, how) {
+                    pointed_to.push(used);
+                    pointed_to
+                        .extend((target.shape == Shape::Alias).then(|| nodes[used].uses[0].0));
                 }
-                users[used].push(node);
+                self.users[used].push((node, how));
             }
         }
-        let mut has_spread = vec![false; nodes.len()];
-        while let Some(node) = to_spread.pop() {
-            if !std::mem::replace(&mut has_spread[node], true) {
-                self.is_entangled[node] = true;
-                to_spread.extend(&users[node]);
+        self.is_entangled = self.leads_to(|node| {
+            let global = nodes[node].global;
+            // The runtime calls only what its own kernel handed to it.
+            global.calls_indirectly && !graph.is_runtime(node)
+                || global.holds_state
+                || self.takes_address_of_code(node)
+        });
+        // An address must be that of the one real definition.
+        pointed_to.into_iter().for_each(|node| self.is_entangled[node] = true);
+    }
+
+    pub fn takes_address_of_code(&self, node: Node) -> bool {
+        let nodes = &self.graph.nodes;
+        nodes[node].uses.iter().any(|(used, how)| is_address_of_code(nodes[*used].global, *how))
+    }
+
+    /// For each node, whether it is, or leads to, a live one that `is_sought`.
+    pub fn leads_to(&self, is_sought: impl Fn(Node) -> bool) -> Vec<bool> {
+        let mut leads = vec![false; self.graph.nodes.len()];
+        let mut waiting: Vec<_> =
+            self.live.iter().copied().filter(|node| is_sought(*node)).collect();
+        while let Some(node) = waiting.pop() {
+            if !std::mem::replace(&mut leads[node], true) {
+                waiting.extend(self.users[node].iter().map(|(user, _)| *user));
             }
         }
+        leads
     }
 
     /// Whether the system's linker may put a library's definition in the place of this one.
@@ -170,4 +190,9 @@ impl<'a> Facts<'a> {
             && !self.may_be_replaced(node)
             && !is_rewritten
     }
+}
+
+fn is_address_of_code(used: &Global, how: Use) -> bool {
+    let stays_put = how == Use::Call || how == Use::Callback && used.is_local();
+    used.is_code() && (!stays_put || used.shape == Shape::Kernel)
 }

@@ -1,7 +1,7 @@
 //! The definitions of a whole device program and their references, after symbol resolution.
 
 use super::Program;
-use crate::ir::{Global, Linkage, Shape, Use};
+use crate::ir::{Entry, Global, Linkage, Shape, Summary, Use};
 use crate::obstacle::{Obstacle, Refusal};
 use crate::resolve::Fate;
 use bstr::BString;
@@ -10,8 +10,11 @@ use std::collections::{HashMap, HashSet};
 pub type Node = usize;
 
 pub struct Graph<'a> {
+    pub summaries: &'a [&'a Summary],
     pub nodes: Vec<Definition<'a>>,
     by_name: HashMap<&'a [u8], Node>,
+    /// Twins, and what they behave like.
+    twinned: HashSet<Node>,
     /// The module of the OpenMP device runtime.
     runtime: Option<usize>,
 }
@@ -31,6 +34,10 @@ pub struct Definition<'a> {
 }
 
 impl Definition<'_> {
+    pub fn entry(&self) -> Entry {
+        (self.module, self.index)
+    }
+
     pub fn is_exported(&self) -> bool {
         matches!(self.fate, Some(Fate::Kept { .. }))
     }
@@ -96,7 +103,8 @@ impl<'a> Graph<'a> {
         }
         let summaries = program.summaries;
         let choices = Choices::new(program);
-        let mut graph = Graph { nodes: Vec::new(), by_name: HashMap::new(), runtime: None };
+        let (nodes, by_name, twinned) = Default::default();
+        let mut graph = Graph { summaries, nodes, by_name, twinned, runtime: None };
         let (mut own_nodes, mut twins) = (Vec::new(), Vec::new());
         for (module, summary) in summaries.iter().enumerate() {
             let add = |index| graph.add(program, &choices, module, index, &mut twins);
@@ -104,6 +112,7 @@ impl<'a> Graph<'a> {
         }
         for twin in twins {
             graph.nodes[twin].twin_of = graph.find(&graph.nodes[twin].global.name);
+            graph.twinned.extend([twin, graph.original(twin)]);
         }
         for node in &mut graph.nodes {
             for (used, how) in &node.global.uses {
@@ -173,6 +182,21 @@ impl<'a> Graph<'a> {
 
     pub fn is_runtime(&self, node: Node) -> bool {
         Some(self.nodes[node].module) == self.runtime
+    }
+
+    pub fn has_twins(&self, node: Node) -> bool {
+        self.twinned.contains(&node)
+    }
+
+    /// The declarations of what `node` needs and no module defines.
+    pub fn declarations_used_by(&self, node: Node) -> impl Iterator<Item = (Entry, &'a Global)> {
+        let Definition { module, global, undefined, .. } = &self.nodes[node];
+        let globals = &self.summaries[*module].globals;
+        let used = global
+            .uses
+            .iter()
+            .map(|(used, _)| ((*module, *used as usize), &globals[*used as usize]));
+        used.filter(|(_, used)| !used.is_defined && undefined.contains(&&used.name))
     }
 
     /// The one node that stands for `node` and all its twins.

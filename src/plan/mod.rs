@@ -2,18 +2,21 @@
 //!
 //! Each unit has private copies of the functions that it reaches. A variable whose identity matters
 //! is defined by one unit and imported by the rest. The shared unit has all code that involves
-//! function pointers, and data units have the variables that several units use.
+//! function pointers, but for the callees that are cut from it. Data units have the variables that
+//! several units use.
 
 mod checks;
+mod cuts;
 mod facts;
 mod graph;
 mod grouping;
 mod units;
 
+pub use cuts::Cutting;
 pub use grouping::Grain;
 
 use crate::format::target::Family;
-use crate::ir::{Flags, Member, Summary, Unit};
+use crate::ir::{Entry, Flags, Member, Summary, Unit};
 use crate::obstacle::{Obstacle, Refusal};
 use crate::resolve::Resolution;
 use bstr::BString;
@@ -31,7 +34,7 @@ pub struct Program<'a> {
     pub exports_only_kernels: bool,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Plan {
     pub units: Vec<Unit>,
     pub flags: Flags,
@@ -39,11 +42,13 @@ pub struct Plan {
     pub hides_values: bool,
     /// The symbols that some unit defines for others.
     pub exposed: HashSet<BString>,
+    /// The callees that other units are meant to reach only through pointers.
+    pub behind_pointers: HashSet<Entry>,
     /// Variables, each with what it points to, by the names under which units import them.
     on_demand: BTreeMap<BString, Vec<Member>>,
 }
 
-pub fn plan(program: &Program, grain: Grain) -> Result<Plan, Refusal> {
+pub fn plan(program: &Program, grain: Grain, cutting: &Cutting) -> Result<Plan, Refusal> {
     for (module, summary) in program.summaries.iter().enumerate() {
         if let Some(obstacle) = &summary.obstacle {
             return Err(obstacle.clone().in_module(module));
@@ -52,7 +57,8 @@ pub fn plan(program: &Program, grain: Grain) -> Result<Plan, Refusal> {
     let flags = Flags::of_program(program.summaries)?;
     let graph = Graph::new(program)?;
     let facts = Facts::gather(&graph, program.family)?;
-    let layout = units::Layout::new(program, &facts, grain);
+    let cuts = cuts::Cuts::choose(&facts, grain, cutting);
+    let layout = units::Layout::new(program, &facts, &cuts, grain);
     let units = layout.units();
     if units.is_empty() {
         return Err(Obstacle::NoKernels.into());
@@ -62,6 +68,12 @@ pub fn plan(program: &Program, grain: Grain) -> Result<Plan, Refusal> {
         flags,
         hides_values: layout.hides_values(),
         exposed: layout.exposed_names(),
+        behind_pointers: cuts
+            .callees
+            .iter()
+            .filter(|node| !cuts.called_by_name.contains(node))
+            .map(|node| graph.nodes[*node].entry())
+            .collect(),
         on_demand: layout.on_demand(),
     })
 }

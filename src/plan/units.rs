@@ -1,11 +1,13 @@
 //! Deals the roots out to units, gives each variable an owner, and lists each unit's members.
 
 use super::Program;
+use super::cuts::Cuts;
 use super::facts::{Facts, SMALL_CONSTANT};
 use super::graph::Node;
 use super::grouping::{self, Grain, Grouper};
 use crate::format::symbols::Visibility;
-use crate::ir::{self, Member, Naming, Role, Shape, Unit};
+use crate::format::target::Family;
+use crate::ir::{self, Member, Naming, Part, Role, Shape, Unit};
 use crate::resolve::Fate;
 use bstr::BString;
 use std::collections::{BTreeMap, HashMap, HashSet};
@@ -42,6 +44,9 @@ struct Owner {
 pub struct Layout<'a> {
     program: &'a Program<'a>,
     facts: &'a Facts<'a>,
+    cuts: &'a Cuts,
+    /// What may be copied as a rule, but is one thing to callers and callees.
+    in_common: HashSet<Node>,
     /// What each unit must hold, whether or not anything in it refers to that.
     roots: Vec<Vec<Node>>,
     owners: Vec<Option<Owner>>,
@@ -51,15 +56,24 @@ pub struct Layout<'a> {
 }
 
 impl<'a> Layout<'a> {
-    pub fn new(program: &'a Program<'a>, facts: &'a Facts<'a>, grain: Grain) -> Self {
+    pub fn new(
+        program: &'a Program<'a>,
+        facts: &'a Facts<'a>,
+        cuts: &'a Cuts,
+        grain: Grain,
+    ) -> Self {
         let is_structor =
             |root: &Node| matches!(facts.graph.nodes[*root].global.shape, Shape::Structor { .. });
         let used_by_structors =
             facts.graph.live(facts.roots.iter().copied().filter(is_structor)).into_iter().collect();
         let owners = vec![None; facts.graph.nodes.len()];
+        // nvlink places imported work-group memory. For AMD, each unit has it at the same offset.
+        let memory = cuts.memory.iter().filter(|_| facts.family == Family::Nvptx);
         let mut layout = Layout {
             program,
             facts,
+            cuts,
+            in_common: memory.chain(&cuts.called_by_name).copied().collect(),
             roots: Vec::new(),
             owners,
             promoted: HashMap::new(),
@@ -76,10 +90,11 @@ impl<'a> Layout<'a> {
         let is_independent =
             |node: &&Node| graph.nodes[**node].is_code() && !facts.is_entangled[**node];
         let (independent, others): (Vec<Node>, Vec<Node>) =
-            facts.roots.iter().partition(is_independent);
-        let is_copied = &|node| facts.is_copyable(node);
-        let mut groups =
-            Grouper { graph, program: self.program, is_copied }.group(&independent, grain);
+            facts.roots.iter().filter(|root| !self.cuts.has(**root)).partition(is_independent);
+        let grouper =
+            Grouper { graph, program: self.program, is_copied: &|node| self.is_copyable(node) };
+        let mut groups = grouper.group(&independent, grain);
+        groups.extend(grouper.group(&self.cuts.callees, grain));
 
         // The optimiser rewrites a kernel's environment, constant though it is, as it compiles the kernel.
         let environments = |kernel: &Node| {
@@ -104,6 +119,17 @@ impl<'a> Layout<'a> {
         for variable in variables.into_iter().filter(|node| !is_dealt.contains(node)) {
             self.add_to_data(variable);
         }
+    }
+
+    fn is_copyable(&self, node: Node) -> bool {
+        self.facts.is_copyable(node) && !self.in_common.contains(&node)
+    }
+
+    /// Whether `unit` has no copy of `node`, although others may.
+    fn is_cut_from(&self, unit: usize, node: Node) -> bool {
+        self.cuts.has(node)
+            && (unit == SHARED_UNIT
+                || self.in_common.contains(&node) && !self.roots[unit].contains(&node))
     }
 
     /// Makes `variable` a root of a unit that is not any kernel's own, and returns that unit.
@@ -132,7 +158,9 @@ impl<'a> Layout<'a> {
         }
         let mut shared = Vec::new();
         for (unit, roots) in self.roots.iter().enumerate() {
-            for node in self.reach(roots, |node| !facts.is_on_demand(node)) {
+            let look_into = |node| !facts.is_on_demand(node) && !self.is_cut_from(unit, node);
+            for node in self.reach(roots, look_into) {
+                let is_copyable = self.is_copyable(node);
                 let is_large =
                     nodes[node].global.size > LARGE_VARIABLE && nodes[node].uses.is_empty();
                 let owner = &mut self.owners[node];
@@ -141,8 +169,10 @@ impl<'a> Layout<'a> {
                     _ if facts.is_on_demand(node) => {
                         *owner = Some(Owner { unit: LAST_UNIT, is_exposed: true })
                     }
-                    _ if facts.is_copyable(node) => {}
-                    None if !is_large => *owner = Some(Owner { unit, is_exposed: false }),
+                    _ if is_copyable => {}
+                    None if !is_large && !self.in_common.contains(&node) => {
+                        *owner = Some(Owner { unit, is_exposed: false })
+                    }
                     _ => {
                         *owner = Some(Owner { unit, is_exposed: true });
                         shared.push(node);
@@ -203,7 +233,9 @@ impl<'a> Layout<'a> {
 
     fn is_import(&self, unit: usize, node: Node) -> bool {
         self.owners[node].is_some_and(|owner| owner.unit != unit)
-            && (self.facts.is_on_demand(node) || !self.facts.is_copyable(node))
+            && (self.facts.is_on_demand(node)
+                || !self.is_copyable(node)
+                || self.is_cut_from(unit, node))
     }
 
     fn unit(&self, unit: usize, roots: &[Node]) -> Unit {
@@ -212,13 +244,36 @@ impl<'a> Layout<'a> {
         let reached = self.reach(roots, has_body);
         let is_own_code =
             |node: &Node| nodes[*node].is_code() && has_body(*node) && !graph.is_runtime(*node);
-        let kernels =
-            roots.iter().map(|root| nodes[*root].global).filter(|root| root.shape == Shape::Kernel);
+        let part = match roots {
+            [root, ..] if self.cuts.has(*root) => Part::Callees,
+            _ if unit == SHARED_UNIT && !self.cuts.callees.is_empty() => Part::Callers,
+            _ => Part::Alone,
+        };
+        let is_named = |root: &&ir::Global| root.shape == Shape::Kernel || part == Part::Callees;
+        let kernels = roots.iter().map(|root| nodes[*root].global).filter(is_named);
+        let mut members = self.laid_out(part);
+        let laid_out: HashSet<_> = members.iter().map(Member::entry).collect();
+        let others = reached.iter().filter(|node| !laid_out.contains(&nodes[**node].entry()));
+        members.extend(others.map(|node| self.member(unit, *node)));
         Unit {
+            part,
+            members,
             cost: grouping::cost(graph, reached.iter().copied().filter(is_own_code)),
             kernels: kernels.map(|kernel| kernel.name.clone()).collect(),
-            members: reached.into_iter().map(|node| self.member(unit, node)).collect(),
         }
+    }
+
+    /// These come first, so that they have the same stand-ins everywhere: LLVM sorts them by name.
+    fn laid_out(&self, part: Part) -> Vec<Member> {
+        let memory = self.cuts.memory.iter().map(|node| self.facts.graph.nodes[*node].entry());
+        let member =
+            |(module, global)| Member { module, global, role: Role::LaidOut, promoted: None };
+        let applies = part != Part::Alone && self.facts.family == Family::Amdgpu;
+        memory
+            .chain(self.cuts.dynamic_memory.iter().copied())
+            .filter(|_| applies)
+            .map(member)
+            .collect()
     }
 
     fn member(&self, unit: usize, node: Node) -> Member {

@@ -93,7 +93,9 @@ impl Programs {
         }
         args.extend(match self.product {
             Product::Ptx => ["--lto-emit-asm".into(), "-o".into(), RESULT.into()],
-            Product::Bitcode => ["--lto-emit-llvm".into(), "-o".into(), RESULT.into()],
+            Product::Bitcode | Product::Text => {
+                ["--lto-emit-llvm".into(), "-o".into(), RESULT.into()]
+            }
             // It then stops before linking, and so does not mind what is undefined.
             Product::Object => {
                 [joined("--lto-obj-path=", RESULT), "--thinlto-index-only".into(), "-shared".into()]
@@ -103,7 +105,10 @@ impl Programs {
         // Not every nvlink wrapper reads a response file, and few units need one.
         let args = if args.len() > 1000 { vec!["@arguments".into()] } else { args };
         let diagnostics = run(linker.command().args(&self.options).args(args))?.all();
-        let bytes = dir.read(RESULT)?;
+        let mut bytes = dir.read(RESULT)?;
+        if self.product == Product::Text {
+            bytes = disassemble(&self.clang, &self.triple, &[bytes], scratch)?.swap_remove(0);
+        }
         Ok(Output { diagnostics, bytes: self.checked(bytes, source)? })
     }
 

@@ -78,7 +78,7 @@ fn mutated_binary_files_never_panic() {
     }
     fuzz("device object", &unit, |bytes| {
         let renamed = elf_edit::rename(&mut bytes.to_vec(), |name| Some([name, b"x"].concat()));
-        let merged = amdgpu_note::merge(&mut [bytes.to_vec()], |_, _| None);
+        let merged = amdgpu_note::merge(&mut [bytes.to_vec()], "", |_, _| None);
         renamed.is_ok()
             & merged.is_ok()
             & symbols::elf_kernels(bytes).is_ok()

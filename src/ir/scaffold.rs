@@ -1,0 +1,173 @@
+//! IR that makes LLVM treat an AMD unit as part of a larger program. None of it ever runs.
+//!
+//! - The *skeleton* uses all the work-group memory of the callees, from behind a pointer. With it,
+//!   LLVM lays that memory out alike in every unit.
+//! - The *probe* is a kernel that calls through a pointer. Its descriptor says what any function of
+//!   its unit may need.
+//! - The *ballast* uses as many registers as the probes found, so that real kernels get them.
+
+use super::lexer::{self, find_unquoted};
+use super::optimised::{Definition, definitions};
+use bstr::{BString, ByteSlice};
+
+const SKELETON: &str = "__offlink_unit_skeleton";
+/// Memory that only one kernel reaches would be laid out with that kernel's own.
+const SKELETON_KERNELS: [&str; 2] = ["__offlink_unit_skeleton_a", "__offlink_unit_skeleton_b"];
+pub const PROBE: &str = "__offlink_unit_probe";
+/// An array of 32-bit numbers: the size of the common memory, and each variable's offset in it.
+pub const LAYOUT: &str = "__offlink_unit_layout";
+/// Where each kernel's dynamic memory begins. Only the unit with the kernels can know.
+const DYNAMIC_TABLE: &str = "__offlink_unit_dynamic_table";
+/// LLVM's name for that table. A linker sees no symbol that begins like this.
+const LLVMS_TABLE: &str = "llvm.amdgcn.dynlds.offset.table";
+const COMMON_MEMORY: &str = "llvm.amdgcn.module.lds";
+const MEMORY_POINTER: &str = "ptr addrspace(3) ";
+
+/// How many of each kind of register.
+#[derive(Debug, Default, Clone, Copy, PartialEq, Eq)]
+pub struct Registers {
+    pub vector: u64,
+    pub accumulator: u64,
+    pub scalar: u64,
+}
+
+/// The text, and the names that it defines. `variables` are spelled with their `@`.
+pub(super) fn skeleton(variables: &[Vec<u8>]) -> (Vec<u8>, impl Iterator<Item = BString>) {
+    let mut text = format!("define hidden void @{SKELETON}() {{\n").into_bytes();
+    for variable in variables {
+        let opening = format!("  call void asm sideeffect \"\", \"v\"({MEMORY_POINTER}");
+        text.extend([opening.as_bytes(), variable, b")\n"].concat());
+    }
+    text.extend(b"  ret void\n}\n");
+    for kernel in SKELETON_KERNELS {
+        text.extend(
+            format!(
+                "define protected amdgpu_kernel void @{kernel}(ptr addrspace(1) %slot) {{\n\
+             store volatile ptr @{SKELETON}, ptr addrspace(1) %slot\n\
+             %callee = load volatile ptr, ptr addrspace(1) %slot\n\
+             call void %callee()\n\
+             ret void\n}}\n"
+            )
+            .bytes(),
+        );
+    }
+    (text, SKELETON_KERNELS.into_iter().chain([SKELETON]).map(BString::from))
+}
+
+pub fn is_skeleton(name: &[u8]) -> bool {
+    name.starts_with(SKELETON.as_bytes())
+}
+
+/// The optimised text of a unit of callees, ready for code generation.
+pub fn finish_callees(optimised: &[u8]) -> BString {
+    let (mut text, mut kept) = without_skeleton(optimised);
+    if let Some(line) = line_of(&text, DYNAMIC_TABLE) {
+        let declared =
+            format!("@{DYNAMIC_TABLE} = external hidden addrspace(4) constant [0 x i32]");
+        text.splice(line, declared.bytes());
+        // LLVM 19 forgets that the functions in between must pass the kernel's number on.
+        text = text.replace(" \"amdgpu-no-lds-kernel-id\"", "");
+    }
+    let target = target_attributes(optimised);
+    text.extend(
+        format!(
+            "define internal amdgpu_kernel void @{PROBE}(ptr %callee) {target} {{\n\
+         call void %callee()\n\
+         ret void\n}}\n"
+        )
+        .bytes(),
+    );
+    kept.push(format!("ptr @{PROBE}"));
+    keeping(text, &kept)
+}
+
+/// The same for the unit whose kernels call them, and the symbols that it now defines besides.
+pub fn finish_callers(optimised: &[u8], needed: Registers) -> (BString, Option<BString>) {
+    let (mut text, mut kept) = without_skeleton(optimised);
+    let table = line_of(&text, DYNAMIC_TABLE).map(|line| {
+        let exposed = text[line.clone()].replacen(" = internal ", " = hidden ", 1);
+        text.splice(line, exposed);
+        DYNAMIC_TABLE.into()
+    });
+    let counts = [("v", needed.vector), ("a", needed.accumulator), ("s", needed.scalar)];
+    let highest = counts.iter().filter(|(_, count)| *count > 0);
+    let highest: Vec<_> = highest.map(|(kind, count)| format!("{{{kind}{}}}", count - 1)).collect();
+    let (registers, values) = (highest.join(","), vec!["i32 0"; highest.len()].join(", "));
+    let target = target_attributes(optimised);
+    // Small work-groups may have all registers.
+    text.extend(
+        format!(
+            "define internal void @__offlink_unit_ballast() naked {target} \
+         \"amdgpu-flat-work-group-size\"=\"1,1\" {{\n\
+         call void asm sideeffect \"\", \"{registers}\"({values})\n\
+         unreachable\n}}\n"
+        )
+        .bytes(),
+    );
+    kept.push("ptr @__offlink_unit_ballast".to_owned());
+    (keeping(text, &kept), table)
+}
+
+/// Replaces the skeleton by a record of where it found the variables. Returns what must be kept.
+fn without_skeleton(optimised: &[u8]) -> (Vec<u8>, Vec<String>) {
+    let (mut text, mut from, mut places) = (Vec::new(), 0, Vec::new());
+    for Definition { span, .. } in definitions(optimised).filter(|found| is_skeleton(&found.name)) {
+        text.extend(&optimised[from..span.start]);
+        from = span.end;
+        let operands = optimised[span].lines().filter_map(|line| line.split_once_str("\"v\""));
+        places.extend(operands.map(|(_, operands)| place(operands)));
+    }
+    text.extend(&optimised[from..]);
+    let mut text = text.replace(LLVMS_TABLE, DYNAMIC_TABLE);
+    if places.is_empty() {
+        return (text, Vec::new());
+    }
+    let size = line_of(optimised, COMMON_MEMORY).and_then(|line| {
+        let its_type = lexer::term_after(&optimised[line], " global ")?.as_bstr();
+        Some(offset(&format!(
+            "getelementptr ({its_type}, {MEMORY_POINTER}@{COMMON_MEMORY}, i32 1)"
+        )))
+    });
+    places.insert(0, size.unwrap_or("i32 0".to_owned()));
+    let (count, places) = (places.len(), places.join(", "));
+    text.extend(
+        format!("@{LAYOUT} = internal addrspace(4) constant [{count} x i32] [{places}]\n").bytes(),
+    );
+    (text, vec![format!("ptr addrspacecast (ptr addrspace(4) @{LAYOUT} to ptr)")])
+}
+
+/// A variable's offset, or -1 if it is looked up for each kernel, as dynamic memory is.
+fn place(operands: &[u8]) -> String {
+    let operand = lexer::items(operands).0.first().copied().unwrap_or_default();
+    let value = operand.find("getelementptr").or_else(|| operand.find_byte(b'@'));
+    value.map_or("i32 -1".to_owned(), |start| offset(&operand[start..].to_str_lossy()))
+}
+
+fn offset(pointer: &str) -> String {
+    format!("i32 ptrtoint ({MEMORY_POINTER}{pointer} to i32)")
+}
+
+/// The line that defines a variable, without its end.
+fn line_of(text: &[u8], variable: &str) -> Option<std::ops::Range<usize>> {
+    let start = text.find(format!("\n@{variable} = "))? + 1;
+    Some(start..start + text[start..].find_byte(b'\n')?)
+}
+
+/// The processor and features of the unit's functions, which decide the size of a wave.
+fn target_attributes(text: &[u8]) -> String {
+    let groups = text.lines().filter(|line| line.starts_with(b"attributes #"));
+    let of_function = groups.into_iter().find(|line| line.contains_str("\"target-features\"="));
+    let is_target =
+        |word: &&[u8]| word.starts_with(b"\"target-") && find_unquoted(word, "=").is_some();
+    bstr::join(" ", of_function.unwrap_or_default().fields().filter(is_target))
+        .to_str_lossy()
+        .into()
+}
+
+fn keeping(mut text: Vec<u8>, kept: &[String]) -> BString {
+    let (count, kept) = (kept.len(), kept.join(", "));
+    text.extend(format!(
+        "@llvm.used = appending addrspace(1) global [{count} x ptr] [{kept}], section \"llvm.metadata\"\n"
+    ).bytes());
+    text.into()
+}

@@ -1,0 +1,149 @@
+//! Which functions are compiled apart from the code that calls them.
+//!
+//! Such a *callee* has one definition, in a unit of its own. It never takes the address of code, so
+//! only the shared unit, and kernels that call it by name, have to import it.
+
+use super::facts::Facts;
+use super::graph::Node;
+use super::grouping::{self, Grain};
+use crate::format::target::Family;
+use crate::ir::{Entry, Shape, Use};
+use bstr::{BString, ByteSlice};
+use std::collections::{BTreeMap, HashSet};
+
+/// In instructions. Less code than this behind pointers is quicker to compile in one piece.
+const WORTH_CUTTING: u64 = 5000;
+/// A smaller function gains more from being compiled with the kernel that calls it by name.
+const LARGE_FUNCTION: u64 = 300;
+
+/// What may be cut from its callers.
+#[derive(Debug, Clone)]
+pub enum Cutting {
+    Nothing,
+    AllBut(HashSet<Entry>),
+}
+
+#[derive(Default)]
+pub struct Cuts {
+    /// In the order of their modules.
+    pub callees: Vec<Node>,
+    /// The callees that kernels call by name.
+    pub called_by_name: HashSet<Node>,
+    /// The work-group memory that callees use, in an order that does not follow the command line.
+    pub memory: Vec<Node>,
+    /// A declaration of each array of theirs that gets its size at launch.
+    pub dynamic_memory: Vec<Entry>,
+}
+
+impl Cuts {
+    pub fn choose(facts: &Facts, grain: Grain, cutting: &Cutting) -> Cuts {
+        let Cutting::AllBut(excepted) = cutting else { return Cuts::default() };
+        let (graph, nodes) = (facts.graph, &facts.graph.nodes);
+        let is_tied = facts.leads_to(|node| is_tied(facts, node));
+        let uses = |node: Node| facts.users[node].iter().map(|(user, how)| (&nodes[*user], *how));
+        let size = |roots: &[Node]| {
+            let code = graph.reach(roots.iter().copied(), |_| true).into_iter();
+            grouping::cost(graph, code.filter(|node| nodes[*node].is_code()))
+        };
+        let may_be_cut = |node: &Node| {
+            let definition = &nodes[*node];
+            let is_held = |shape| matches!(shape, Shape::Alias | Shape::Structor { .. });
+            definition.global.shape == Shape::Function
+                && !is_tied[*node]
+                && facts.is_copyable(*node)
+                && !facts.is_defined_elsewhere(*node)
+                && !graph.has_twins(*node)
+                && !excepted.contains(&(definition.module, definition.index))
+                && !uses(*node)
+                    .any(|(user, how)| is_held(user.global.shape) || how == Use::Callback)
+        };
+        // With arguments, a function is better for being optimised with its callers. On AMD GPUs,
+        // and between two functions on NVIDIA's, so are the registers.
+        let is_good_by_name = |node: Node| {
+            facts.family != Family::Amdgpu
+                && nodes[node].global.stands_alone
+                && uses(node).any(|(_, how)| how == Use::Call)
+                && uses(node)
+                    .all(|(user, how)| how != Use::Call || user.global.shape == Shape::Kernel)
+                && (grain == Grain::Kernel || size(&[node]) >= LARGE_FUNCTION)
+        };
+        let mut cuts = Cuts::default();
+        let mut is_cut = vec![false; nodes.len()];
+        for node in facts.live.iter().copied().filter(may_be_cut) {
+            cuts.called_by_name.extend(is_good_by_name(node).then_some(node));
+            is_cut[node] =
+                cuts.called_by_name.contains(&node) || uses(node).any(|(_, how)| how != Use::Call);
+        }
+        cuts.mend_what_the_shared_unit_calls(facts, &mut is_cut);
+        cuts.callees = (0..nodes.len()).filter(|node| is_cut[*node]).collect();
+        if grain == Grain::Balanced && size(&cuts.callees) < WORTH_CUTTING {
+            return Cuts::default();
+        }
+        cuts.find_memory(facts);
+        cuts
+    }
+
+    /// One unit cannot both import a function, for its address, and have a copy of it to call.
+    fn mend_what_the_shared_unit_calls(&self, facts: &Facts, is_cut: &mut [bool]) {
+        let roots = facts.roots.iter().copied();
+        let mut waiting: Vec<_> =
+            roots.filter(|root| facts.is_entangled[*root] && !is_cut[*root]).collect();
+        let mut seen: HashSet<_> = waiting.iter().copied().collect();
+        while let Some(node) = waiting.pop() {
+            for &(used, how) in &facts.graph.nodes[node].uses {
+                is_cut[used] &= how != Use::Call || self.called_by_name.contains(&used);
+                waiting.extend((!is_cut[used] && seen.insert(used)).then_some(used));
+            }
+        }
+    }
+
+    fn find_memory(&mut self, facts: &Facts) {
+        let (graph, nodes) = (facts.graph, &facts.graph.nodes);
+        let has_memory = |node: &Node| {
+            let mut declared = graph.declarations_used_by(*node);
+            facts.is_per_launch(*node)
+                || declared.any(|(_, global)| facts.is_workgroup_memory(global))
+        };
+        let mut reached = graph.live(self.callees.iter().copied());
+        // For AMD, LLVM puts the memory of all functions behind pointers into one block.
+        if facts.family == Family::Amdgpu && reached.iter().any(has_memory) {
+            let is_pointed_to = |node: &Node| {
+                nodes[*node].global.shape == Shape::Function
+                    && !graph.is_runtime(*node)
+                    && facts.users[*node].iter().any(|(_, how)| *how == Use::Address)
+            };
+            reached = graph.live(facts.live.iter().copied().filter(is_pointed_to));
+        }
+        let mut dynamic = BTreeMap::new();
+        for node in reached {
+            self.memory.extend(facts.is_per_launch(node).then_some(node));
+            for (entry, global) in graph.declarations_used_by(node) {
+                if facts.is_workgroup_memory(global) {
+                    let rank = (&graph.summaries[entry.0].source, entry);
+                    let best = dynamic.entry(&global.name).or_insert(rank);
+                    *best = rank.min(*best);
+                }
+            }
+        }
+        self.memory.sort_by_key(|node| {
+            (&nodes[*node].global.name, &graph.summaries[nodes[*node].module].source, *node)
+        });
+        self.dynamic_memory = dynamic.into_values().map(|(_, entry)| entry).collect();
+    }
+
+    pub fn has(&self, node: Node) -> bool {
+        self.callees.binary_search(&node).is_ok()
+    }
+}
+
+/// Whether `node`, and all that leads to it, must stay with its callers.
+fn is_tied(facts: &Facts, node: Node) -> bool {
+    let definition = &facts.graph.nodes[node];
+    // The optimiser fits the OpenMP runtime to the kernels that reach it.
+    let is_runtimes =
+        |name: &BString| name.starts_with_str("__kmpc_") || name.starts_with_str("omp_");
+    let mut names = definition.undefined.iter().copied().chain([&definition.global.name]);
+    definition.global.holds_state
+        || facts.takes_address_of_code(node)
+        || facts.family != Family::Cpu && (facts.graph.is_runtime(node) || names.any(is_runtimes))
+}
