@@ -16,7 +16,8 @@ use crate::output::OutputFile;
 use crate::stage::Uncacheable;
 use anyhow::{Context, Result};
 use bstr::{BString, ByteSlice};
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
@@ -75,6 +76,11 @@ impl ImageLink<'_> {
         words.extend(
             self.command.cuda_path.iter().map(|path| crate::exec::joined("--cuda-path=", path)),
         );
+        if self.family == Family::Cpu {
+            // A linker takes archive members before it optimises, even for calls that then go.
+            let needed = selection.left_to_libraries().map(|name| OsStr::from_bytes(name).into());
+            words.extend(needed.flat_map(|name| ["-u".into(), name]));
+        }
         words.extend(self.command.ptxas.is_debug.then(|| "-g".into()));
         words.extend((self.family == Family::Amdgpu).then(|| "--threads=1".into()));
         words.extend((self.extracted == 0).then(|| MODULES.into()));

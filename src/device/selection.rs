@@ -96,6 +96,14 @@ impl<'a> Selection<'a> {
         self.modules.iter().copied().filter(|taken| !taken.module.scanned().is_bitcode)
     }
 
+    /// What the bitcode needs and no module defines.
+    pub fn left_to_libraries(&self) -> impl Iterator<Item = &'a BString> {
+        let defined = defined_names(self.modules.iter().flat_map(|taken| taken.symbols));
+        let symbols = self.bitcode().flat_map(|taken| taken.symbols);
+        let needed = symbols.filter(|s| !s.defined && !s.weak && !defined.contains(&s.name));
+        BTreeSet::from_iter(needed.map(|symbol| &symbol.name)).into_iter()
+    }
+
     fn kinds(&self) -> Vec<OffloadKind> {
         let kinds = self.modules.iter().map(|taken| taken.module.label().kind);
         BTreeSet::from_iter(kinds.filter(|kind| *kind != OffloadKind::None)).into_iter().collect()
