@@ -4,11 +4,11 @@ use super::Image;
 use super::callees::Uncovered;
 use super::image_link::{Built, ImageLink};
 use super::route::Caching;
-use super::selection::Selection;
+use super::selection::{Selection, complained_of};
 use super::split::{Split, Unplanned};
 use crate::args::linker::Role;
 use crate::exec::in_parallel;
-use crate::format::symbols::Symbol;
+use crate::format::symbols::{self, Symbol};
 use crate::format::target::Family;
 use crate::llvm::Rejected;
 use crate::obstacle::{Obstacle, Refusal};
@@ -153,15 +153,19 @@ impl ImageLink<'_> {
                 built
             });
         }
+        let hidden = match &built {
+            _ if self.family != Family::Cpu => Vec::new(),
+            Ok(built) => {
+                let symbols = symbols::read_elf(&built.image.bytes)?;
+                split.private_among(symbols.iter().map(|symbol| symbol.name.as_slice()))
+            }
+            Err(error) => split.private_among(complained_of(error)),
+        };
         let error = match built {
+            _ if !hidden.is_empty() => return Ok(Attempt::Hid(hidden)),
             Ok(mut built) => {
                 built.image.units = split.plan.units.len();
-                let hidden = split.private_names_in(&built.image.bytes)?;
-                return Ok(if hidden.is_empty() {
-                    Attempt::Done(Box::new(built))
-                } else {
-                    Attempt::Hid(hidden)
-                });
+                return Ok(Attempt::Done(Box::new(built)));
             }
             Err(error) => error,
         };
@@ -182,5 +186,5 @@ fn is_lasting(error: &anyhow::Error) -> bool {
     error.is::<Rejected>()
         || error.is::<Unplanned>()
         || error.is::<Uncovered>()
-        || super::selection::complaints(error).next().is_some()
+        || complained_of(error).next().is_some()
 }

@@ -35,7 +35,7 @@ fn defined_names<'a>(symbols: impl Iterator<Item = &'a Symbol>) -> HashSet<&'a B
 }
 
 /// The lines in which a linker says that a symbol is undefined.
-pub fn complaints(error: &anyhow::Error) -> impl Iterator<Item = &[u8]> {
+pub fn complained_of(error: &anyhow::Error) -> impl Iterator<Item = &[u8]> {
     let lines =
         error.downcast_ref::<ToolFailed>().into_iter().flat_map(|failed| failed.output.lines());
     const SPELLINGS: [&str; 5] = [
@@ -45,7 +45,9 @@ pub fn complaints(error: &anyhow::Error) -> impl Iterator<Item = &[u8]> {
         "Unresolved extern",
         "against undefined",
     ];
-    lines.filter(|line| SPELLINGS.iter().any(|spelling| line.contains_str(spelling)))
+    let complaints =
+        lines.filter(|line| SPELLINGS.iter().any(|spelling| line.contains_str(spelling)));
+    complaints.flat_map(|line| line.fields_with(|c| " `'\"".contains(c)))
 }
 
 impl<'a> Selection<'a> {
@@ -178,8 +180,7 @@ impl<'a> Selection<'a> {
         &self,
         error: &anyhow::Error,
     ) -> impl Iterator<Item = (&'a BString, Vec<Taken<'a>>)> {
-        let words: HashSet<_> =
-            complaints(error).flat_map(|line| line.fields_with(|c| " `'\"".contains(c))).collect();
+        let words: HashSet<_> = complained_of(error).collect();
         let mut users = BTreeMap::<_, Vec<_>>::new();
         if !words.is_empty() {
             // Code generation may call what only an archive member that was left out defines.

@@ -314,20 +314,15 @@ impl<'a> Split<'a> {
         }
     }
 
-    /// The symbols that were taken for private, and yet are in a CPU image. Private copies have other
-    /// names there, so a library that the linker found defines or needs these.
-    pub fn private_names_in(&self, image: &[u8]) -> Result<Vec<BString>> {
-        if self.link.family != Family::Cpu {
-            return Ok(Vec::new());
-        }
+    /// Those of `names`, which a CPU image has or lacks, that were taken for private. Private copies
+    /// have other names there, so a library that the linker found defines or needs these.
+    pub fn private_among<'n>(&self, names: impl Iterator<Item = &'n [u8]>) -> Vec<BString> {
         let is_private = |name: &BString| {
             matches!(self.selection.resolution.prevailing(name), Some((_, Fate::Private { .. })))
                 && !self.plan.exposed.contains(name)
         };
-        Ok(symbols::read_elf(image)?
-            .into_iter()
-            .map(|symbol| symbol.name)
-            .filter(is_private)
-            .collect())
+        // GNU ld adds the version, as in `rand@GLIBC_2.2.5`.
+        let plain = names.filter_map(|name| name.split(|byte| *byte == b'@').next());
+        plain.map(BString::from).filter(is_private).collect()
     }
 }
