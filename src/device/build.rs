@@ -107,8 +107,9 @@ impl ImageLink<'_> {
     }
 
     fn obstacle(&self, selection: &Selection) -> Option<Refusal> {
-        // Native code on a GPU would call into units, and share their work-group memory.
-        let native = selection.native().next().filter(|_| self.family != Family::Cpu);
+        // Native code would call into units and share their work-group memory. Its place among them
+        // would decide between weak definitions, and the order of constructors.
+        let native = selection.native().next();
         let native = native.map(|taken| Obstacle::NativeCode.in_module(taken.number));
         self.route.obstacle.clone().map(Refusal::from).or(native)
     }
