@@ -26,6 +26,7 @@ pub enum Obstacle {
     NamedSection,
     Ifunc,
     VariableAlias,
+    WeakAlias,
     PointerToSharedMemory,
     Sanitiser,
     Profiling,
@@ -65,6 +66,7 @@ impl Obstacle {
             | NamedSection
             | Ifunc
             | VariableAlias
+            | WeakAlias
             | PointerToSharedMemory => {
                 "avoid that in device code, or move it into a shared library of its own"
             }
@@ -96,6 +98,7 @@ impl fmt::Display for Obstacle {
             NamedSection => "a named section",
             Ifunc => "ifuncs",
             VariableAlias => "an alias of something other than a function",
+            WeakAlias => "a weak alias that a library may replace",
             PointerToSharedMemory => "a variable that points to shared memory",
             Sanitiser => "sanitisers",
             Profiling => "profiling",

@@ -53,12 +53,16 @@ fn obstacle_in(facts: &Facts, node: Node) -> Option<Obstacle> {
     };
     let is_odd_alias = definition.global.shape == Shape::Alias
         && !matches!(definition.uses[..], [(used, _)] if is_own_function(used));
+    let is_replaceable_alias = facts.family == Family::Cpu
+        && definition.global.shape == Shape::Alias
+        && facts.may_be_replaced(node);
     let points_to_shared_memory =
         !definition.is_code() && definition.uses.iter().any(|(used, _)| facts.is_per_launch(*used));
     let uses_printf = || definition.undefined.iter().any(|name| *name == "printf");
     [
         (definition.global.has_own_section, Obstacle::NamedSection),
         (is_odd_alias, Obstacle::VariableAlias),
+        (is_replaceable_alias, Obstacle::WeakAlias),
         (points_to_shared_memory, Obstacle::PointerToSharedMemory),
         (facts.family == Family::Amdgpu && uses_printf(), Obstacle::OpenClPrintf),
     ]
