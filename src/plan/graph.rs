@@ -53,11 +53,14 @@ struct Choices<'a> {
     chosen: HashMap<&'a BString, (usize, usize)>,
     /// The functions whose address some module takes.
     addressed: HashSet<&'a BString>,
+    /// The variables to which anything refers.
+    used: HashSet<&'a BString>,
 }
 
 impl<'a> Choices<'a> {
     fn new(program: &Program<'a>) -> Self {
-        let (mut chosen, mut addressed) = (HashMap::new(), HashSet::new());
+        let (mut chosen, mut addressed, mut used) =
+            (HashMap::new(), HashSet::new(), HashSet::new());
         let all = || {
             program.summaries.iter().enumerate().flat_map(|(module, summary)| {
                 summary
@@ -88,11 +91,12 @@ impl<'a> Choices<'a> {
             }
         }
         for (module, _, global) in all() {
-            let uses = global.uses.iter().filter(|(_, how)| *how != Use::Call);
-            let used = uses.map(|(used, _)| &program.summaries[module].globals[*used as usize]);
-            addressed.extend(used.filter(|used| used.is_code()).map(|used| &used.name));
+            for (index, _) in global.uses.iter().filter(|(_, how)| *how != Use::Call) {
+                let target = &program.summaries[module].globals[*index as usize];
+                if target.is_code() { &mut addressed } else { &mut used }.insert(&target.name);
+            }
         }
-        Choices { chosen, addressed }
+        Choices { chosen, addressed, used }
     }
 }
 
@@ -154,7 +158,7 @@ impl<'a> Graph<'a> {
             return None;
         } else if !global.is_local() && global.keywords.linkage != Linkage::Appending {
             let chosen = choices.chosen.get(&global.name)?;
-            fate = fate_of(program, global);
+            fate = fate_of(program, choices, global);
             if *chosen == (module, index) {
                 self.by_name.insert(&global.name, node);
             } else {
@@ -240,13 +244,14 @@ impl<'a> Graph<'a> {
     }
 }
 
-fn fate_of(program: &Program, global: &Global) -> Option<Fate> {
+fn fate_of(program: &Program, choices: &Choices, global: &Global) -> Option<Fate> {
     if global.is_literal {
         return Some(Fate::Private { unnamed_addr: true });
     }
     let (_, fate) = program.resolution.prevailing(&global.name)?;
+    let is_unused = global.shape == Shape::Variable && !choices.used.contains(&global.name);
     let is_internalised = program.exports_only_kernels
-        && global.shape == Shape::Function
+        && (global.shape == Shape::Function || is_unused)
         && !program.resolution.is_pinned(&global.name);
     Some(if is_internalised { as_private(fate) } else { fate })
 }

@@ -30,7 +30,7 @@ pub struct Program<'a> {
     pub is_in_archive: &'a [bool],
     pub resolution: &'a Resolution,
     pub family: Family,
-    /// Whether the link hides every function that is not a kernel, as HIP's default driver asks.
+    /// Whether the link hides all but kernels and the variables in use, as HIP's default driver asks.
     pub exports_only_kernels: bool,
 }
 
@@ -38,7 +38,8 @@ pub struct Program<'a> {
 pub struct Plan {
     pub units: Vec<Unit>,
     pub flags: Flags,
-    /// Whether a unit imports something whose value the whole program might have worked out.
+    /// Whether the whole program might drop a reference that a unit keeps: it could work out the value
+    /// of an import, or find that a variable has lost its last user.
     pub hides_values: bool,
     /// The symbols that some unit defines for others.
     pub exposed: HashSet<BString>,
@@ -66,7 +67,7 @@ pub fn plan(program: &Program, grain: Grain, cutting: &Cutting) -> Result<Plan, 
     Ok(Plan {
         units,
         flags,
-        hides_values: layout.hides_values(),
+        hides_values: layout.hides_values() || program.exports_only_kernels,
         exposed: layout.exposed_names(),
         behind_pointers: cuts
             .callees
