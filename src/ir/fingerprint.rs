@@ -9,6 +9,8 @@ use std::collections::HashMap;
 
 /// Types or local functions that nest deeper than this are taken to contain themselves.
 const MAX_DEPTH: usize = 200;
+/// Metadata that comes and goes with `-g`. Other kinds, such as `fpmath`, can change results.
+const HINTS: [&str; 4] = ["dbg ", "DIAssignID ", "llvm.loop ", "heapallocsite "];
 
 fn hash(bytes: &[u8]) -> Fingerprint {
     *blake3::hash(bytes).as_bytes().first_chunk().expect("a hash has 32 bytes")
@@ -27,6 +29,7 @@ pub(super) fn add(globals: &mut [Global], listing: &mut Listing) -> Result<(), O
     let flat =
         |piece: &Piece| piece.parts().flat_map(|(text, _)| text).copied().collect::<Vec<_>>();
     let context = Context {
+        metadata: &listing.metadata,
         types: listing.types.iter().map(|(_, structure)| hex(*structure)).collect(),
         attributes: listing.attributes.iter().map(|piece| hex(hash(&flat(piece)))).collect(),
     };
@@ -74,12 +77,13 @@ fn of_type(
 }
 
 /// What a module's holes stand for, in words that mean the same in any module.
-struct Context {
+struct Context<'a> {
+    metadata: &'a [Piece],
     types: Vec<String>,
     attributes: Vec<String>,
 }
 
-impl Context {
+impl Context<'_> {
     /// A definition's text, less debug information and hints. Globals are numbered by first use.
     fn without_metadata(&self, pieces: [&Piece; 2]) -> Vec<u8> {
         let (mut text, mut globals) = (Vec::new(), HashMap::new());
@@ -94,6 +98,9 @@ impl Context {
                     let next = globals.len();
                     text.extend(format!("@{}", globals.entry(index).or_insert(next)).bytes());
                 }
+                Some((Table::Metadata, index)) if part.ends_with(b"!fpmath ") => {
+                    self.metadata[index].parts().for_each(|(accuracy, _)| text.extend(accuracy))
+                }
                 Some(_) => text.extend_from_slice(b"!?"),
                 None => {}
             }
@@ -104,6 +111,9 @@ impl Context {
             let mark = if is_header { " !" } else { ", !" };
             let end = line.contains(&b'!').then(|| lexer::find_unquoted(line, mark)).flatten();
             kept.extend_from_slice(&line[..end.unwrap_or(line.len() - 2 * usize::from(is_header))]);
+            let attachments = line[end.unwrap_or(line.len())..].split_str(", !").skip(1);
+            let is_hint = |text: &&[u8]| HINTS.iter().any(|hint| text.starts_with(hint.as_bytes()));
+            attachments.filter(|text| !is_hint(text)).for_each(|text| kept.extend(text));
             kept.push(b'\n');
         }
         kept
