@@ -288,6 +288,10 @@ impl<'a> Renderer<'a> {
             subject.is_some_and(|global| defined.contains(&(*module, global)))
         });
         self.named_metadata(metadata::ANNOTATIONS, &annotations);
+        // A variable in a namespace does not lead to the compile unit that lists it.
+        for compile_unit in self.listed_under("llvm.dbg.cu", &modules) {
+            self.writer.add_if_it_lists_any(compile_unit);
+        }
         let compile_units = self.writer.flush_metadata();
         self.named_metadata("llvm.dbg.cu", &compile_units);
 

@@ -158,6 +158,16 @@ impl<'a> Writer<'a> {
         self.metadata.numbers.contains_key(&node)
     }
 
+    /// Has `compile_unit` written if something that it lists has been referred to.
+    pub fn add_if_it_lists_any(&mut self, compile_unit @ (module, index): Entry) {
+        let listing = self.listing(module);
+        let mut listed =
+            listing.metadata[index].holes(Table::Lists).flat_map(|list| &listing.debug.lists[list]);
+        if listed.any(|(node, _)| self.has_node((module, *node as usize))) {
+            self.metadata.number(compile_unit, compile_unit);
+        }
+    }
+
     pub fn tuple(&mut self, nodes: &[Entry]) {
         self.put("!{");
         for (place, node) in nodes.iter().enumerate() {
