@@ -94,7 +94,11 @@ impl<'a> Parser<'a> {
         if matches!(opcode, b"call" | b"invoke" | b"callbr") {
             return self.call(line, function, text);
         }
-        function.size += u32::from(!instruction.starts_with(b"  #dbg"));
+        // What only a debugger is told must neither keep a global alive nor count as its address.
+        if instruction.starts_with(b"  #dbg") {
+            return self.append(text, line, |_, _| ());
+        }
+        function.size += 1;
         let is_load = opcode == b"load" && !words.take(2).any(|word| word == b"volatile");
         let how = if is_load { Use::Load } else { Use::Address };
         self.append(text, line, |used, _| function.uses.push((used, how)))

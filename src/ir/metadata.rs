@@ -38,6 +38,9 @@ impl Parser<'_> {
         let nodes = nodes.ok_or(UnknownIr)?;
         let texts = || nodes.iter().map(|node| self.nodes[*node as usize]);
         if name == "llvm.module.flags" {
+            // Stand-ins are found again only in 32-bit DWARF.
+            self.listing.debug.must_stay_real |=
+                texts().any(|text| text.contains_str("\"DWARF64\""));
             let flags: Vec<_> = texts().map(Flag::parse).collect::<Result<_, _>>()?;
             self.summary.flags.extend(flags.into_iter().flatten());
         } else if name == PRINTF_FORMATS && !texts().all(|text| text.starts_with(b"!{!\"0:0:")) {
