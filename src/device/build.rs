@@ -21,6 +21,9 @@ use std::collections::BTreeSet;
 
 const FAILED_TOOL: &str = "a tool that failed on the units";
 
+/// Turning this many bytes of data into text and back takes as long as compiling one byte of code.
+const DATA_PER_CODE: u64 = 50;
+
 /// How an attempt to split ended.
 enum Attempt {
     Done(Box<Built>),
@@ -111,7 +114,7 @@ impl ImageLink<'_> {
         // would decide between weak definitions, and the order of constructors.
         let native = selection.native().next();
         let native = native.map(|taken| Obstacle::NativeCode.in_module(taken.number));
-        self.route.obstacle.clone().map(Refusal::from).or(native)
+        self.route.obstacle.clone().map(Refusal::from).or(native).or_else(|| bulk_data(selection))
     }
 
     /// How many units the image would have.
@@ -188,4 +191,13 @@ fn is_lasting(error: &anyhow::Error) -> bool {
         || error.is::<Unplanned>()
         || error.is::<Uncovered>()
         || complained_of(error).next().is_some()
+}
+
+/// The module with the most data, if splitting would spend more on data than it could save on code.
+fn bulk_data(selection: &Selection) -> Option<Refusal> {
+    let scanned = || selection.bitcode().map(|taken| taken.module.scanned());
+    let data: u64 = scanned().map(|module| module.data_size).sum();
+    let code: u64 = scanned().map(|module| module.size - module.data_size).sum();
+    let largest = selection.bitcode().max_by_key(|taken| taken.module.scanned().data_size)?;
+    (data > code * DATA_PER_CODE).then(|| Obstacle::MostlyData.in_module(largest.number))
 }

@@ -34,7 +34,7 @@ fn defined_names<'a>(symbols: impl Iterator<Item = &'a Symbol>) -> HashSet<&'a B
     symbols.filter(|symbol| symbol.defined && !symbol.local).map(|symbol| &symbol.name).collect()
 }
 
-/// The lines in which a linker says that a symbol is undefined.
+/// The words of the lines in which a linker says that a symbol is undefined.
 pub fn complained_of(error: &anyhow::Error) -> impl Iterator<Item = &[u8]> {
     let lines =
         error.downcast_ref::<ToolFailed>().into_iter().flat_map(|failed| failed.output.lines());

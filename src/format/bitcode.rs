@@ -2,11 +2,12 @@
 //! the very flags that LLVM's own linkers go by.
 
 use super::Fields;
-use super::bitstream::top_level;
+use super::bitstream::{Block, top_level};
 use super::symbols::{Symbol, Visibility};
 use anyhow::{Context, Result, ensure};
 
 const MODULE_BLOCK: u64 = 8;
+const CONSTANTS_BLOCK: u64 = 11;
 const THIN_SUMMARY_BLOCK: u64 = 20;
 const FULL_SUMMARY_BLOCK: u64 = 24;
 const STRTAB_BLOCK: u64 = 23;
@@ -51,10 +52,19 @@ pub fn producer(file: &[u8]) -> Result<&[u8]> {
     strings.range(table.u32(4)?.into(), table.u32(8)?.into())
 }
 
+/// How many bytes hold the values of variables.
+pub fn data_size(file: &[u8]) -> Result<u64> {
+    let constants = module_blocks(file)?.into_iter().filter(|block| block.id == CONSTANTS_BLOCK);
+    Ok(constants.map(|block| block.bytes.len() as u64).sum())
+}
+
 fn module_has_block(file: &[u8], ids: &[u64]) -> Result<bool> {
+    Ok(module_blocks(file)?.iter().any(|block| ids.contains(&block.id)))
+}
+
+fn module_blocks(file: &[u8]) -> Result<Vec<Block<'_>>> {
     let module = top_level(file)?.into_iter().find(|block| block.id == MODULE_BLOCK);
-    let inner = module.context("it has no module")?.contents()?.blocks;
-    Ok(inner.iter().any(|block| ids.contains(&block.id)))
+    Ok(module.context("it has no module")?.contents()?.blocks)
 }
 
 /// Whether a section name may contain `text`. Only a file with a symbol table can say no.

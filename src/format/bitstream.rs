@@ -13,7 +13,7 @@ const MAX_OPERANDS: u64 = 64;
 pub struct Block<'a> {
     pub id: u64,
     code_width: u64,
-    bytes: &'a [u8],
+    pub bytes: &'a [u8],
 }
 
 #[derive(Default)]

@@ -20,6 +20,8 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
+const LARGE_MODULE: usize = 1 << 20;
+
 const MAX_ARCHIVE_DEPTH: usize = 8;
 /// Up to this size, one read of a whole object is quicker than several of its parts.
 const SMALL_OBJECT: u64 = 16 << 10;
@@ -55,6 +57,8 @@ pub struct ScannedModule {
     pub hash: Hash,
     pub is_bitcode: bool,
     pub size: u64,
+    /// How much of that is the values of variables, if it is bitcode and large enough to matter.
+    pub data_size: u64,
     /// Its offset in the file, unless it is encoded within host bitcode.
     pub offset: Option<u64>,
 }
@@ -187,6 +191,8 @@ impl Scanner<'_> {
         let mut add = |label: Label, offset: Option<u64>, bytes: &[u8]| {
             let (hash, is_bitcode) =
                 (blake3::hash(bytes), FileType::of(bytes) == FileType::Bitcode);
+            let is_large = is_bitcode && bytes.len() >= LARGE_MODULE;
+            let data_size = is_large.then(|| bitcode::data_size(bytes).ok()).flatten();
             on_module(&hash, bytes);
             let offset = offset.map(|offset| range.start + offset);
             object.modules.push(ScannedModule {
@@ -194,6 +200,7 @@ impl Scanner<'_> {
                 hash,
                 is_bitcode,
                 size: bytes.len() as u64,
+                data_size: data_size.unwrap_or(0),
                 offset,
             });
         };
