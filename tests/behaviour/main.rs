@@ -5,6 +5,7 @@ mod support;
 
 mod audit;
 mod build_systems;
+mod callees;
 mod commands;
 mod errors;
 mod faults;

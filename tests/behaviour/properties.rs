@@ -119,14 +119,15 @@ proptest! {
     }
 
     #[test]
-    fn plans_keep_calls_state_and_pointers_sound(program in program()) {
+    fn plans_keep_calls_state_and_pointers_sound(program in program(), cuts in any::<bool>()) {
         prop_assume!(program.iter().any(|sketch| sketch.0 == Shape::Kernel));
+        let cutting = if cuts { plan::Cutting::AllBut(Default::default()) } else { plan::Cutting::Nothing };
         let modules = modules(&program);
         let candidate = |symbols| Candidate { symbols, registered: Vec::new(), is_bitcode: true, need: Need::Always };
         let candidates: Vec<_> = modules.iter().map(|(_, symbols)| candidate(symbols)).collect();
         let resolution = Resolution::new(&Vec::from_iter(&candidates), &[]);
         let summaries: Vec<_> = modules.iter().map(|(summary, _)| summary).collect();
-        let plan = plan::plan(&Program { summaries: &summaries, is_in_archive: &vec![false; summaries.len()], resolution: &resolution, family: Family::Amdgpu, exports_only_kernels: false }, Grain::Kernel).unwrap();
+        let plan = plan::plan(&Program { summaries: &summaries, is_in_archive: &vec![false; summaries.len()], resolution: &resolution, family: Family::Amdgpu, exports_only_kernels: false }, Grain::Kernel, &cutting).unwrap();
 
         let uses = |number: usize| summaries[number].globals[number].uses.iter().map(|(used, how)| (*used as usize, *how));
         let is_import = |member: &&ir::Member| matches!(member.role, Role::Imported { .. });
@@ -138,7 +139,7 @@ proptest! {
             for (used, how) in all_uses.iter().copied() {
                 let is_variable = program[used].0 == Shape::Variable;
                 let is_imported = unit.members.iter().filter(is_import).any(|member| member.module == used);
-                prop_assert!(defined(unit).contains(&used) || is_variable && is_imported);
+                prop_assert!(defined(unit).contains(&used) || is_imported && (is_variable || how == Use::Address && unit.part == ir::Part::Callers));
                 prop_assert!(!is_variable || how == Use::Load || definers(used) == 1, "s{} has an address, and so one definition", used);
             }
             for import in unit.members.iter().filter(is_import) {
@@ -147,7 +148,9 @@ proptest! {
             }
             let calls_indirectly = defined(unit).iter().any(|number| summaries[*number].globals[*number].calls_indirectly);
             let takes_address = all_uses.iter().any(|(used, how)| *how == Use::Address && program[*used].0 == Shape::Function);
-            units_with_pointers += usize::from(calls_indirectly || takes_address);
+            let is_callees = unit.part == ir::Part::Callees;
+            prop_assert!(!is_callees || cuts && !takes_address);
+            units_with_pointers += usize::from(!is_callees && (calls_indirectly || takes_address));
         }
         prop_assert!(units_with_pointers <= 1);
         prop_assert!((0..program.len()).all(|number| program[number].0 != Shape::Kernel || definers(number) == 1));

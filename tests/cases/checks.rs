@@ -113,6 +113,10 @@ fn relink_after_edit(build @ Build { case, project, .. }: &Build) -> String {
     let stages = listed.map(|count| count.split_once('=').unwrap().0);
     let misses = Vec::from_iter(stages.map(|stage| format!("{stage}={}", project.counts(stage).1)));
     check_expectations(build, "app", "then prints");
+    if project.config.is_cpu() {
+        build.link_split("finest", "kernel");
+        check_output(build, "finest", "then prints");
+    }
     let mut cold = build.link("app");
     cold.env("OFFLINK_JOBS", "1");
     assert!(project.read("app") == project.cold(cold), "the relink differs from a cold link");

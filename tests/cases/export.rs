@@ -5,6 +5,7 @@
 use crate::build::Build;
 use crate::case::Case;
 use crate::support::{Project, toolchains};
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 #[derive(Clone)]
@@ -58,14 +59,18 @@ impl Export {
         stock("stock", "prints");
         build.link_split("app", "on");
         keep("app", "split", "prints");
-        // A program that passes unsplit says nothing about splitting.
-        std::fs::write(dir.join("bypasses"), build.bypasses().join("; ")).unwrap();
+        let mut bypasses = BTreeSet::from_iter(build.bypasses());
         build.link_split("finest", "kernel");
+        // A program that passes unsplit says nothing about splitting.
+        bypasses.extend(build.bypasses());
+        std::fs::write(dir.join("bypasses"), Vec::from_iter(bypasses).join("; ")).unwrap();
         keep("finest", "by-kernel", "prints");
         if build.edit() {
             stock("stock-edited", "then prints");
             build.link_split("app", "on");
             keep("app", "split-edited", "then prints");
+            build.link_split("finest", "kernel");
+            keep("finest", "by-kernel-edited", "then prints");
         }
     }
 }

@@ -1,0 +1,175 @@
+//! Functions that are compiled apart from the kernels that call them.
+
+use crate::support::{Project, Run, toolchains};
+use bstr::ByteSlice;
+use object::{Object, ObjectSection, ObjectSymbol};
+use offlink::device::coverage::{self, Needs};
+use offlink::ir::scaffold::{self, Registers};
+use std::process::Command;
+
+const HEADER: &str = "
+extern __attribute__((shared)) int small[3], large[100], dynamic[];
+__device__ int first(int), second(int);
+";
+
+const KERNELS: &str = "
+#include \"table.h\"
+__attribute__((shared)) int small[3], large[100];
+__device__ int (*table[])(int) = {first, second};
+__global__ void serve(int *p) { small[p[2]] = large[p[3]]; *p = table[*p](p[1]) + dynamic[1]; }
+int main() {}
+";
+
+/// `second` keeps this many values in registers.
+fn functions(live_values: usize) -> String {
+    format!(
+        "#include \"table.h\"
+        __device__ int first(int x) {{ return small[x]++ + dynamic[x]; }}
+        __device__ int second(int x) {{
+          volatile int *from = large + x; int values[{live_values}], sum = 0;
+          _Pragma(\"unroll\") for (int &value : values) value = *from;
+          _Pragma(\"unroll\") for (int i = {live_values}; i--;) sum = sum * *from + values[i];
+          return sum;
+        }}"
+    )
+}
+
+fn with_table(config: &str) -> Project {
+    let project = Project::new(config);
+    project.write("table.h", HEADER);
+    project.build("kernels.cpp", KERNELS);
+    project.build("functions.cpp", &functions(2));
+    project
+}
+
+/// Programs this small are not cut by default.
+fn finely(project: &Project, args: &str) -> Command {
+    let mut link = project.link(args);
+    link.env("OFFLINK_SPLIT", "kernel");
+    link
+}
+
+#[test]
+fn an_edit_behind_a_pointer_optimises_one_unit_and_kernels_get_its_registers() {
+    for config in ["hip22", "hip22-static", "hipld22", "hipld19", "cuda22-lto", "cuda19-lto"] {
+        let (project, args) = (with_table(config), "kernels.o functions.o -o app");
+        finely(&project, args).quietly();
+        let before = project.resources(&project.images("app")[0]);
+        project.build("functions.cpp", &functions(70));
+        finely(&project, args).quietly();
+        assert_eq!((project.counts("lto").1, project.bypasses()), (1, vec![]), "{config}");
+        assert!(project.resources(&project.images("app")[0]) != before, "{config}");
+        assert!(project.read("app") == project.cold(finely(&project, args)), "{config}");
+        if config.contains("22") {
+            project.stock("kernels.o functions.o -o stock").passes();
+            for (one, other) in [("app", "stock"), ("stock", "app")] {
+                assert_eq!(project.kernels_that_need_more(one, other), [""; 0], "{config}: {one}");
+            }
+        }
+    }
+}
+
+#[test]
+fn code_is_not_generated_again_from_the_same_optimised_text() {
+    let (project, args) = (with_table("hip22-static"), "kernels.o functions.o -o app");
+    let with_factor = |factor: &str| {
+        project.build("other.cpp", &format!("__device__ int factor(int x) {{ return {factor}; }}"));
+        let first = "__device__ int factor(int); __device__ int first(int x) { return factor(7); }";
+        project
+            .build("functions.cpp", &format!("{first} __device__ int second(int) {{ return 1; }}"));
+        let printed = finely(&project, &format!("other.o {args} -Wl,--wrapper-verbose")).passes();
+        let generated = printed.stderr.find_iter("--lto-newpm-passes=verify").count();
+        (project.counts("lto").1, generated)
+    };
+    assert!(with_factor("x * 3").1 > 0);
+    assert_eq!(with_factor("x + 14"), (1, 0));
+    assert_eq!(with_factor("x + 15"), (1, 1));
+}
+
+#[test]
+fn a_function_that_the_optimiser_finds_behind_a_pointer_stays_with_its_caller() {
+    let project = Project::new("hip22");
+    project
+        .build("choose.cpp", "__device__ int deep(int); __device__ auto choose() { return deep; }");
+    project.build(
+        "deep.cpp",
+        "__device__ __attribute__((noinline)) int deep(int x) { volatile int a[50]; a[x] = 1; return a[1]; }",
+    );
+    project.build(
+        "main.cpp",
+        "__device__ int (*choose())(int); __global__ void k(int *p) { *p = choose()(*p); } int main() {}",
+    );
+    finely(&project, "main.o choose.o deep.o -o app").quietly();
+    project.stock("main.o choose.o deep.o -o stock").passes();
+    assert_eq!(project.bypasses(), [""; 0]);
+    assert_eq!(
+        project.resources(&project.images("app")[0]),
+        project.resources(&project.images("stock")[0])
+    );
+}
+
+#[test]
+fn a_callee_that_needs_an_argument_its_kernel_lacks_stays_with_it() {
+    let mut project = with_table("hip22");
+    let libraries = format!("--rocm-device-lib-path={}/conda/lib/amdgcn/bitcode", toolchains());
+    project.config.flags =
+        project.config.flags.replace("-nogpulib", &libraries) + " -mprintf-kind=buffered";
+    project.compile("kernels.cpp");
+    let printing = "extern \"C\" __device__ int printf(const char *, ...);
+        __device__ int first(int x) { return printf(\"%d\", x); } __device__ int second(int x) { return x; }";
+    project.build("functions.cpp", printing);
+    finely(&project, "kernels.o functions.o -o app").passes();
+    assert_eq!(project.bypasses(), ["functions not split from their callers"]);
+    assert!(project.images("app")[0].bytes.contains_str("hidden_printf_buffer"));
+}
+
+/// Adds `change` to the byte at `offset` in a symbol.
+fn damaged(object: &[u8], symbol: &str, offset: u64, change: i8) -> Vec<u8> {
+    let file = object::File::parse(object).unwrap();
+    let symbol = file.symbols().find(|found| found.name().unwrap().ends_with(symbol)).unwrap();
+    let section = file.section_by_index(symbol.section_index().unwrap()).unwrap();
+    let at = (section.file_range().unwrap().0 + symbol.address() + offset) as usize;
+    let mut bytes = object.to_vec();
+    bytes[at] = bytes[at].wrapping_add_signed(change);
+    bytes
+}
+
+#[test]
+fn the_check_of_finished_objects_catches_damage() {
+    let project = with_table("hip22");
+    project.build("functions.cpp", &functions(70));
+    finely(&project, "kernels.o functions.o -Wl,--save-temps -o app").passes();
+    let files = std::fs::read_dir(&project.dir).unwrap().map(|entry| entry.unwrap().path());
+    let units: Vec<_> =
+        files.filter(|path| path.extension().is_some_and(|end| end == "ll")).collect();
+    let optimised = |function: &str| {
+        let defines = |line: &[u8]| line.starts_with(b"define") && line.contains_str(function);
+        let unit = units.iter().find(|path| project.read(path).lines().any(defines)).unwrap();
+        project.run(&format!("opt-22 -S -mcpu=gfx90a -passes=lto<O2> {}", unit.display()))
+    };
+    let generate = |text: &[u8]| {
+        project.write("text.ir", text);
+        project.run("llc-22 -mcpu=gfx90a -filetype=obj text.ir -o text.o");
+        project.read("text.o")
+    };
+    let needs =
+        [Needs::of(&generate(&scaffold::finish_callees(optimised("second").as_bytes()))).unwrap()];
+    let callers =
+        |registers| generate(&scaffold::finish_callers(optimised("serve").as_bytes(), registers).0);
+    let complaint =
+        |object: &[u8]| coverage::check(object, |_| true, &needs).map_err(|e| e.to_string()).err();
+
+    let sound = callers(coverage::most_registers(&needs));
+    assert_eq!(complaint(&sound), None);
+    for (object, expected) in [
+        (callers(Registers::default()), "count of vector registers"),
+        (damaged(&sound, ".kd", 48, -1), "block of vector registers"),
+        (damaged(&sound, ".kd", 44, -1), "offset of accumulators"),
+        (damaged(&sound, ".kd", 57, -8), "dynamic stack"),
+        (damaged(&sound, ".kd", 1, -1), "too little shared memory"),
+        (damaged(&sound, scaffold::LAYOUT, 4, 4), "an offset in shared memory"),
+    ] {
+        let complaint = complaint(&object).unwrap_or_default();
+        assert!(complaint.contains(expected), "{expected} is not in {complaint:?}");
+    }
+}
