@@ -23,3 +23,4 @@ mod registration;
 mod remote;
 mod slurm;
 mod store;
+mod toolchains;
