@@ -17,6 +17,7 @@ mod inputs;
 mod ir_text;
 mod keys;
 mod modules;
+mod obstacles;
 mod original;
 mod properties;
 mod registration;
