@@ -1,5 +1,10 @@
 //! offlink as its users meet it, with real compilers, linkers and servers.
 
+#[allow(dead_code, reason = "only a case's sources are needed here")]
+#[path = "../cases/case.rs"]
+mod case;
+#[path = "../cases/configs.rs"]
+mod configs;
 #[path = "../support/mod.rs"]
 mod support;
 
@@ -22,6 +27,7 @@ mod original;
 mod properties;
 mod registration;
 mod remote;
+mod resolution;
 mod slurm;
 mod store;
 mod toolchains;
