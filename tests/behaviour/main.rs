@@ -24,6 +24,7 @@ mod keys;
 mod modules;
 mod obstacles;
 mod original;
+mod passing_faults;
 mod properties;
 mod registration;
 mod remote;
