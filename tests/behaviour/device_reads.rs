@@ -1,0 +1,55 @@
+//! What a device tool reads besides its modules either counts, or stops its stage from being cached.
+
+use crate::support::*;
+use object::{Object, ObjectSymbol};
+
+#[test]
+fn a_wrapped_device_tool_always_runs_and_the_other_stages_are_cached() {
+    let project = Project::new("cuda22-lto");
+    project.build("main.cpp", "__global__ void k(int *p) { ++*p; } int main() {}");
+    let cuda = format!("{}/cuda", toolchains());
+    for (tool, is_assembly_cached) in [("ptxas", false), ("nvlink", true)] {
+        project.run(&format!("mkdir -p {tool}/bin"));
+        project.run(&format!("ln -s {cuda}/include {cuda}/nvvm {cuda}/lib64 {tool}"));
+        project.run(&format!(
+            "ln -s {cuda}/bin/ptxas {cuda}/bin/nvlink {cuda}/bin/fatbinary {tool}/bin"
+        ));
+        let log = project.path("ran");
+        let body = format!("echo >>{}\nexec {cuda}/bin/{tool} \"$@\"", log.display());
+        project.script(&format!("{tool}/bin/{tool}"), &body);
+        for _ in 0..2 {
+            let cuda_path = format!("--cuda-path={}", project.path(tool).display());
+            project.link(&format!("main.o {cuda_path} -o app")).quietly();
+            std::fs::remove_file(&log).unwrap_or_else(|_| panic!("{tool} did not run"));
+        }
+        assert!(matches!(project.counts("lto"), (1.., 0)), "{tool}");
+        assert_eq!(project.counts("assemble").1 == 0, is_assembly_cached, "{tool}");
+        assert_eq!(project.counts("device_link"), (0, 1), "{tool}");
+        let bypasses = project.bypasses();
+        assert!(matches!(&bypasses[..], [only] if only.starts_with("not cached")), "{bypasses:?}");
+    }
+}
+
+#[test]
+fn a_device_linker_script_is_honoured_and_an_edit_to_it_misses() {
+    for config in ["hip22", "hip19", "hipld22"] {
+        let project = Project::new(config);
+        project.build("main.cpp", "__global__ void k(int *p) { ++*p; } int main() {}");
+        for options in ["", "-Xoffload-linker --gc-sections"] {
+            let link =
+                || project.link(&format!("main.o -Xoffload-linker d.ld {options} -o app")).passes();
+            for value in [0x1111, 0x2222] {
+                project.write("d.ld", format!("magic = {value};\n"));
+                link();
+                let image = project.images("app").remove(0).bytes;
+                let magic = object::File::parse(&*image)
+                    .unwrap()
+                    .symbol_by_name("magic")
+                    .map(|s| s.address());
+                assert_eq!(magic, Some(value), "{config} {options}");
+            }
+            link();
+            assert_eq!(project.counts("device_link").1, 0, "{config} {options}");
+        }
+    }
+}
