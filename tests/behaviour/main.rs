@@ -25,6 +25,7 @@ mod keys;
 mod modules;
 mod obstacles;
 mod original;
+mod own_trouble;
 mod passing_faults;
 mod properties;
 mod registration;
