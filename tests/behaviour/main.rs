@@ -32,5 +32,6 @@ mod registration;
 mod remote;
 mod resolution;
 mod slurm;
+mod steady_keys;
 mod store;
 mod toolchains;
