@@ -12,6 +12,7 @@ mod audit;
 mod build_systems;
 mod callees;
 mod commands;
+mod debug_info;
 mod device_reads;
 mod errors;
 mod faults;
