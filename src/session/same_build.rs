@@ -17,10 +17,12 @@ pub(super) fn is_clangs_own(session: &Session, library: &Path) -> Result<bool> {
     let key = VERDICT.key().field("tools", &[clang.identity(), library.identity()]).finish();
     session.cached(&key, || {
         let triple = format!("{}-unknown-linux-gnu", std::env::consts::ARCH);
-        let source = session.scratch.write("probe.c", b"int probe;")?;
+        // Named without its directory, which would be cut out of the bitcode that clang prints.
+        session.scratch.write("probe.c", b"int probe;")?;
         let compile = |action: &str| {
-            let args = ["-cc1", "-triple", &triple, action, "-o", "-"];
-            anyhow::Ok(session.run(clang.command().args(args).arg(&source))?.stdout)
+            let args = ["-cc1", "-triple", &triple, action, "-o", "-", "probe.c"];
+            let dir = session.scratch.dir();
+            anyhow::Ok(session.run(clang.command().args(args).current_dir(dir))?.stdout)
         };
         let (text, clangs) = (compile("-emit-llvm")?, compile("-emit-llvm-bc")?);
         let setup = Setup { library: library.path.clone(), options: Vec::new() };
