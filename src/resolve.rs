@@ -130,6 +130,8 @@ struct Mentions<'a> {
     prevailing: Option<(usize, &'a Symbol)>,
     has_address: bool,
     is_pinned: bool,
+    /// One hidden mention, even a declaration, hides the definition.
+    is_hidden: bool,
     /// Whether some definition is more than an inline function or the like.
     must_be_exported: bool,
 }
@@ -157,7 +159,9 @@ impl Resolution {
             let is_pinned =
                 mentions.is_pinned || outside.contains(name) || registered.contains(name);
             let unnamed_addr = !mentions.has_address;
-            let fate = match symbol.visibility {
+            let visibility =
+                if mentions.is_hidden { Visibility::Hidden } else { symbol.visibility };
+            let fate = match visibility {
                 // The runtime looks these up by name. Stock drops hidden ones, and their launch fails.
                 Visibility::Hidden if registered.contains(name) => {
                     Fate::Kept { visibility: Visibility::Protected, unnamed_addr }
@@ -178,6 +182,7 @@ impl Resolution {
 
     fn mention<'a>(&mut self, mentions: &mut Mentions<'a>, module: usize, symbol: &'a Symbol) {
         mentions.is_pinned |= symbol.pinned;
+        mentions.is_hidden |= symbol.visibility == Visibility::Hidden;
         mentions.has_address |= !symbol.unnamed_addr;
         if !symbol.defined {
             return;
