@@ -131,7 +131,7 @@ pub fn is_type_at(line: &[u8], span: &Range<usize>) -> bool {
         "acq_rel",
         "seq_cst",
     ];
-    const BEFORE_LONE_TYPES: [&str; 13] = [
+    const BEFORE_LONE_TYPES: [&str; 14] = [
         "{",
         "<{",
         "alloca",
@@ -145,6 +145,7 @@ pub fn is_type_at(line: &[u8], span: &Range<usize>) -> bool {
         "nusw",
         "global",
         "constant",
+        "landingpad",
     ];
     let (before, after) = (&line[..span.start], &line[span.end..]);
     let previous = before.fields().last().unwrap_or_default();
