@@ -34,6 +34,8 @@ pub(super) struct Parser<'a> {
     /// Indices by sigil and printed name, for globals and types. Attributes and metadata are
     /// printed with dense numbers, which serve as they are.
     indices: HashMap<(u8, &'a [u8]), u32>,
+    /// The names of types that are also those of values or labels.
+    also_values: HashSet<&'a [u8]>,
     /// How many globals and types there are.
     counts: [u32; 2],
     pub attributes: Vec<&'a [u8]>,
@@ -120,7 +122,10 @@ impl<'a> Parser<'a> {
             _ if is_node(line) => b'!',
             _ if is_function(line) => b'@',
             _ if line.starts_with(b"attributes #") => b'#',
-            _ => return Ok(()),
+            _ => {
+                self.declare_value(line);
+                return Ok(());
+            }
         };
         let name = references(line).find(|found| found.sigil == sigil).ok_or(UnknownIr)?.name;
         let is_in_order = match sigil {
@@ -136,6 +141,16 @@ impl<'a> Parser<'a> {
             }
         };
         is_in_order.then_some(()).ok_or(UnknownIr)
+    }
+
+    fn declare_value(&mut self, line: &'a [u8]) {
+        let name = match line.strip_prefix(b"  %") {
+            Some(rest) => Some(&rest[..lexer::term_length(rest)]),
+            None => line[..lexer::term_length(line)].strip_suffix(b":"),
+        };
+        let is_named = |name: &&[u8]| !name.first().is_some_and(u8::is_ascii_digit);
+        let is_type = |name: &&[u8]| self.indices.contains_key(&(b'%', *name));
+        self.also_values.extend(name.filter(is_named).filter(is_type));
     }
 
     /// The index of the node that a `!12` names.
@@ -164,6 +179,11 @@ impl<'a> Parser<'a> {
                     }
                 }
                 b'%' if named().is_none() => continue,
+                b'%' if self.also_values.contains(found.name)
+                    && !lexer::is_type_at(text, &found.span) =>
+                {
+                    continue;
+                }
                 b'%' => (Table::Types, named()),
                 b'@' => (Table::Globals, named()),
                 b'#' => (Table::Attributes, below(self.attributes.len())),
