@@ -95,7 +95,13 @@ impl<'a> Facts<'a> {
 
     /// Whether the image is to have it only if compiled code still refers to it.
     pub fn is_on_demand(&self, node: Node) -> bool {
-        self.graph.nodes[node].global.shape == Shape::Location || Some(node) == self.rpc_client
+        let global = self.graph.nodes[node].global;
+        // Always imported, so that a unit's text does not say whether another has the same literal.
+        let is_literal = global.is_literal
+            && global.size <= SMALL_CONSTANT
+            && !self.is_root[node]
+            && !self.is_copyable(node);
+        global.shape == Shape::Location || Some(node) == self.rpc_client || is_literal
     }
 
     fn trace_uses(&mut self) {
