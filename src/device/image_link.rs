@@ -3,7 +3,7 @@
 use super::command::Command;
 use super::route::{self, Caching, Circumstances, Compiler, Route};
 use super::{Image, llvm_options};
-use crate::args::linker::Role;
+use crate::args::linker::{Arg, Role};
 use crate::cache::{Computed, KeyBuilder};
 use crate::elf_linker::{self, Linked};
 use crate::format::target::{Family, Target};
@@ -21,6 +21,8 @@ use crate::stage::{Basis, Staged, Uncacheable};
 use crate::toolchain::{Tool, environment, find_cuda_tool};
 use anyhow::{Result, ensure};
 use std::collections::HashSet;
+use std::ffi::OsString;
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -196,7 +198,7 @@ impl<'a> ImageLink<'a> {
             (self.session, &kinds::CPU_IMAGE, self.session.settings.split);
         let base = self
             .add_to_key(traced.key(), grain)?
-            .field("line", &Vec::from_iter(self.command.line.words()))
+            .field("line", &self.line_for_key())
             .field("linker environment", &environment::variables(&[environment::OF_LINKERS]))
             .finish();
         let _computing = session.cache.lock_key(&base.hash);
@@ -222,6 +224,22 @@ impl<'a> ImageLink<'a> {
             Err(doubt) => basis.doubts.push(doubt),
         }
         Ok(image)
+    }
+
+    /// Whether a file counts by its modules alone. HIP's default driver gives these a new name
+    /// in each link, and leaves an empty one for an object without device code.
+    pub fn is_only_modules(&self, path: &Path) -> bool {
+        self.extracted == 0
+            && (self.modules.iter().any(|module| *module.path == *path)
+                || path.metadata().is_ok_and(|file| file.is_file() && file.len() == 0)
+                    && path.extension().is_some_and(|extension| extension == "o"))
+    }
+
+    /// The linker's arguments, with a blank for each file that counts by its modules.
+    fn line_for_key(&self) -> Vec<&[OsString]> {
+        let is_blank = |arg: &Arg| arg.role == Role::Input && self.is_only_modules(arg.path());
+        let args = self.command.line.args.iter();
+        args.map(|arg| if is_blank(arg) { &[] } else { &arg.words[..] }).collect()
     }
 
     pub fn key(&self, grain: Option<Grain>) -> Result<KeyBuilder> {

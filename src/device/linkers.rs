@@ -175,6 +175,12 @@ impl ImageLink<'_> {
         line.args.retain(|arg| !matches!(arg.role, Role::Unknown | Role::MaybeInput));
         let linker = Linker::at(self.session, self.linker()?.path.as_ref())?;
         let mut footprint = linker.footprint(self.session, &line, linked);
+        if let Ok(footprint) = &mut footprint {
+            let named = line.all(Role::Input).map(|arg| arg.path());
+            for path in named.filter(|path| self.is_only_modules(path)) {
+                footprint.files.remove(path.as_os_str());
+            }
+        }
         let plugin = self.command.words.iter().skip_while(|word| *word != "-plugin").nth(1);
         if let (Ok(footprint), Some(plugin)) = (&mut footprint, plugin) {
             footprint.files.insert(plugin.clone());
