@@ -106,6 +106,9 @@ fn of_the_route() {
     ] {
         assert_refused(&hip, args, obstacle);
     }
+    let letters = "table".repeat(400_000);
+    hip.build("table.cpp", &format!("__device__ char table[] = \"{letters}\";"));
+    assert_refused(&hip, "table.o", MostlyData);
     let cuda = with_kernel("cuda22-lto");
     cuda.write("native.cpp", "__global__ void other() {}");
     cuda.compile("native.cpp -fno-offload-lto");
