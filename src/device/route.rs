@@ -14,7 +14,8 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 
 /// Words that show an LLVM or LTO option to act on the whole program, or to report on it.
-const WHOLE_PROGRAM_WORDS: [&str; 24] = [
+/// See [`has_word`].
+const WHOLE_PROGRAM_WORDS: [&str; 23] = [
     "internalize",
     "closed-world",
     "whole-program",
@@ -28,7 +29,6 @@ const WHOLE_PROGRAM_WORDS: [&str; 24] = [
     "time-",
     "bisect",
     "debug-",
-    "-debug",
     "dump",
     "view",
     "emit-",
@@ -41,7 +41,7 @@ const WHOLE_PROGRAM_WORDS: [&str; 24] = [
     "thinlto-",
 ];
 /// Words that show a linker option to change which definitions are used or kept.
-const RESOLUTION_WORDS: [&str; 15] = [
+const RESOLUTION_WORDS: [&str; 16] = [
     "wrap",
     "defsym",
     "undefined-glob",
@@ -53,7 +53,8 @@ const RESOLUTION_WORDS: [&str; 15] = [
     "init",
     "fini",
     "remap",
-    "Bsymbolic-",
+    "Bsymbolic-functions",
+    "Bsymbolic-non-weak",
     "save-temps",
     "why-",
     "strip-all",
@@ -204,8 +205,11 @@ fn changes_resolution(arg: &Arg) -> bool {
         || has_word(keyword.as_deref().unwrap_or(&name), &RESOLUTION_WORDS)
 }
 
+/// Whether a word of `name` begins with one of `words`. One that ends in `-` must be all of it:
+/// `time-` is in `-time-passes`, but not in `-timeout` or `-unroll-runtime`.
 fn has_word(name: &str, words: &[&str]) -> bool {
-    words.iter().any(|word| name.contains(word))
+    let name = format!("-{}-", name.replace('_', "-"));
+    words.iter().any(|word| name.contains(&format!("-{word}")))
 }
 
 /// `x` of `--plugin-opt=x`; any other option as it is.

@@ -395,6 +395,18 @@ fn llvm_options_reach_lto() {
 }
 
 #[test]
+fn an_option_is_not_judged_by_a_part_of_a_word() {
+    let project = Project::new("hipld22");
+    project.build("a.cu", "__global__ void k(int *p) { *p = 1; } int main() {}");
+    for option in ["-ggdb", "-mllvm -unroll-runtime-epilog"] {
+        project.link(&format!("a.o {option} -o app")).passes();
+        assert_eq!(project.bypasses(), [""; 0], "{option}");
+    }
+    project.link("a.o -ftime-report -o app").passes();
+    assert_eq!(project.bypasses(), ["not split: LLVM option -time-passes"]);
+}
+
+#[test]
 fn a_repeated_warning_prints_once_with_its_kernels() {
     let project = Project::new("hip22");
     let kernel =
