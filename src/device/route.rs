@@ -59,9 +59,9 @@ const RESOLUTION_WORDS: [&str; 16] = [
     "why-",
     "strip-all",
 ];
-/// Words that show an option to name a file.
-const FILE_WORDS: [&str; 10] =
-    ["file", "filename", "path", "dir", "output", "plugin", "load", "replay", "summary", "list"];
+/// Endings of words that show an option to name a file.
+const FILE_WORDS: [&str; 9] =
+    ["file", "filename", "path", "dir", "output", "plugin", "replay", "summary", "list"];
 
 /// What the route depends on, besides the command.
 pub struct Circumstances {
@@ -225,8 +225,13 @@ fn may_name_file(option: &OsStr) -> bool {
     let (name, value) = split_option(option);
     let value = value.or((!name.starts_with('-')).then_some(option)).unwrap_or_default();
     let is_pattern = name.starts_with("-pass-remarks") && !name.ends_with("output");
-    let says_so =
-        name.split(['-', '_']).any(|word| FILE_WORDS.iter().any(|file| word.ends_with(file)));
+    let is_file_word = |word: &str| FILE_WORDS.iter().any(|file| word.ends_with(file));
+    let says_so = match value.to_str() {
+        Some("true" | "false") => false,
+        // In `-dfa-max-path-length=20` it is a length, and in `-stats-file=20` a file.
+        Some(text) if text.parse::<f64>().is_ok() => is_file_word(&name),
+        _ => name.trim_start_matches('-') == "load" || name.split(['-', '_']).any(is_file_word),
+    };
     !is_pattern
         && (says_so || value.as_bytes().contains(&b'/') || std::path::Path::new(value).exists())
 }

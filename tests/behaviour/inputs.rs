@@ -407,6 +407,27 @@ fn an_option_is_not_judged_by_a_part_of_a_word() {
 }
 
 #[test]
+fn an_option_about_loads_or_limits_names_no_file() {
+    let project = Project::new("hipld22");
+    project.build("a.cu", "__global__ void k(int *p) { *p = 1; } int main() {}");
+    let link = |option: &str| {
+        project.link(&format!("a.o -mllvm {option} -o app")).passes();
+        project.bypasses()
+    };
+    for option in
+        ["-amdgpu-kernarg-preload-count=16", "-misched-cyclicpath=false", "-dfa-max-path-length=9"]
+    {
+        assert_eq!(link(option), [""; 0], "{option}");
+    }
+    let not_cached = "not cached: device option -info-output-file".to_owned();
+    assert!(link("-info-output-file=9").contains(&not_cached));
+
+    let project = Project::sample("nv22-lto");
+    project.link("main.o part.o -Xcuda-ptxas --def-load-cache=cg -o app").passes();
+    assert_eq!(project.bypasses(), [""; 0]);
+}
+
+#[test]
 fn a_repeated_warning_prints_once_with_its_kernels() {
     let project = Project::new("hip22");
     let kernel =
