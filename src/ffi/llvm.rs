@@ -56,9 +56,11 @@ impl Llvm {
     /// `backend` is LLVM's name for a code generator, such as `AMDGPU`.
     pub fn load_backend(&self, backend: &str) {
         for part in ["TargetInfo", "Target", "TargetMC", "AsmPrinter", "AsmParser"] {
-            let name = format!("LLVMInitialize{backend}{part}");
             // SAFETY: these all take nothing and return nothing, and may be called again.
-            if let Ok(initialise) = unsafe { self.library.get::<unsafe extern "C" fn()>(&name) } {
+            let find = |name: String| unsafe { self.library.get::<unsafe extern "C" fn()>(&name) };
+            // AMD's builds up to ROCm 7.0 export only the functions that load every code generator.
+            let every = |_| find(format!("LLVMInitializeAll{part}s"));
+            if let Ok(initialise) = find(format!("LLVMInitialize{backend}{part}")).or_else(every) {
                 unsafe { initialise() };
             }
         }
