@@ -9,6 +9,8 @@ use std::collections::{HashMap, HashSet};
 
 pub type Node = usize;
 
+const VTABLE_PREFIX: &[u8] = b"_ZTV";
+
 pub struct Graph<'a> {
     pub summaries: &'a [&'a Summary],
     pub nodes: Vec<Definition<'a>>,
@@ -249,7 +251,8 @@ fn fate_of(program: &Program, choices: &Choices, global: &Global) -> Option<Fate
         return Some(Fate::Private { unnamed_addr: true });
     }
     let (_, fate) = program.resolution.prevailing(&global.name)?;
-    let is_unused = global.shape == Shape::Variable && !choices.used.contains(&global.name);
+    // The host may look any other variable up by name.
+    let is_unused = global.name.starts_with(VTABLE_PREFIX) && !choices.used.contains(&global.name);
     let is_internalised = program.exports_only_kernels
         && (global.shape == Shape::Function || is_unused)
         && !program.resolution.is_pinned(&global.name);

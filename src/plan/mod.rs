@@ -30,7 +30,7 @@ pub struct Program<'a> {
     pub is_in_archive: &'a [bool],
     pub resolution: &'a Resolution,
     pub family: Family,
-    /// Whether the link hides all but kernels and the variables in use, as HIP's default driver asks.
+    /// Whether the link hides functions that are not kernels, and unused vtables, as HIP's default driver asks.
     pub exports_only_kernels: bool,
 }
 

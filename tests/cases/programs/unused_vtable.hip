@@ -1,5 +1,5 @@
 // A table of virtual functions that nothing uses names a function that nothing defines.
-//! only on hipld*: the other drivers export the table, and so need the function
+//! only on hipld22: LLVM 19 and the new driver export the table, and so need the function
 //! prints: 1
 struct __attribute__((visibility("default"))) Unused {
   __device__ virtual int defined();
