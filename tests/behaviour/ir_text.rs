@@ -90,7 +90,7 @@ fn words_inside_quotes_mean_nothing() {
             "declare amdgpu_kernel void @f()",
             "declare void @\"a amdgpu_kernel b\"()",
         ),
-        (|g| g.is_noinline, &with("noinline"), &with("\"a noinline b\"")),
+        (|g| g.stands_alone, &with("noinline"), &with("\"a noinline b\"")),
         (
             |g| g.calls_indirectly,
             &calling("call void %0(ptr @\"a asm b\")"),

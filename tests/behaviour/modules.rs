@@ -47,7 +47,7 @@ pub fn units(project: &Project, sources: &[&str]) -> Result<Vec<String>, Refusal
         family: Family::Amdgpu,
         exports_only_kernels: false,
     };
-    let plan = plan::plan(&program, Grain::Kernel)?;
+    let plan = plan::plan(&program, Grain::Kernel, &plan::Cutting::Nothing)?;
     let sources = Sources {
         family: program.family,
         is_for_linker: false,
