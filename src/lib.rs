@@ -18,6 +18,7 @@ pub mod host;
 pub mod input;
 pub mod invocation;
 pub mod ir;
+pub mod kernels;
 pub mod kinds;
 pub mod link;
 pub mod llvm;

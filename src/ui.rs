@@ -8,6 +8,9 @@ use std::time::Duration;
 /// The size of a cache that may grow for ever.
 pub const NO_LIMIT: u64 = u64::MAX;
 
+/// The longest line of a report.
+pub const WIDTH: usize = 120;
+
 /// Whether a progress line is on the screen.
 static PROGRESS_SHOWN: Mutex<bool> = Mutex::new(false);
 const ERASE_LINE: &str = "\r\x1b[K";
@@ -91,6 +94,17 @@ pub fn abridged(items: &[String], most: usize) -> String {
         Some((shown, rest @ [_, ..])) => format!("{} and {} more", shown.join(", "), rest.len()),
         _ => items.join(", "),
     }
+}
+
+/// `text`, with its middle left out if it is wider than `width`.
+pub fn fitted(text: &str, width: usize) -> String {
+    let letters: Vec<_> = text.chars().collect();
+    if letters.len() <= width {
+        return text.to_owned();
+    }
+    let kept = width.saturating_sub("...".len());
+    let (start, end) = (&letters[..kept / 2], &letters[letters.len() - kept.div_ceil(2)..]);
+    format!("{}...{}", String::from_iter(start), String::from_iter(end))
 }
 
 /// Aligns rows in columns: the first `text_columns` to the left, the rest to the right.

@@ -1,208 +1,60 @@
 //! `offlink inspect`.
 
+use super::images::{self, Listed};
 use super::{print, print_json};
-use crate::cache::{Cache, Watch};
-use crate::format::image_object::{CUDA_SECTION, HIP_SECTION};
-use crate::format::target::{OffloadKind, Target};
-use crate::format::{FileType, bundle, fatbin, names, symbols};
-use crate::input::scan::{self, Scanner};
-use crate::llvm::worker::Setup;
-use crate::llvm::{Job, Output, Pools};
+use crate::format::names;
+use crate::kernels::Kernel;
 use crate::settings::Settings;
-use crate::toolchain::{Toolchain, caller};
-use crate::{input::files, ir, ui};
-use anyhow::{Context, Result, ensure};
-use bstr::BString;
-use object::{Object, ObjectSection, ReadCache};
-use serde::Serialize;
-use std::path::Path;
-use std::sync::OnceLock;
+use crate::ui;
+use anyhow::Result;
+use std::path::{Path, PathBuf};
 
-#[derive(Serialize)]
-struct Listed {
-    /// The file, and the archive member if any.
-    source: String,
-    kind: OffloadKind,
-    triple: String,
-    arch: String,
-    format: &'static str,
-    size: usize,
-    kernels: Vec<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    extracted_to: Option<String>,
-}
+/// What the figures leave of a line.
+const NAME_WIDTH: usize = 52;
 
-struct Inspector<'a> {
-    settings: &'a Settings,
-    extract_to: Option<&'a Path>,
-    workers: Pools,
-    setup: OnceLock<Setup>,
-}
-
-pub fn run(file: &Path, json: bool, extract_to: Option<&Path>, settings: &Settings) -> Result<()> {
-    ensure!(
-        files::file_type(file)? != FileType::Other,
-        "{} is not an object, archive, bitcode file or program",
-        file.display()
-    );
-    let inspector =
-        Inspector { settings, extract_to, workers: Pools::default(), setup: OnceLock::new() };
-    let mut images = Vec::new();
-    inspector.file(file, true, &mut images)?;
+pub fn run(
+    files: &[PathBuf],
+    json: bool,
+    extract_to: Option<&Path>,
+    settings: &Settings,
+) -> Result<()> {
+    let images = images::list(files, extract_to, settings)?;
     if json {
         return print_json(&images);
     }
     if images.is_empty() {
-        return print(format!("{} has no device code.\n", file.display()));
+        let line = |file: &PathBuf| format!("{} has no device code.\n", file.display());
+        return print(files.iter().map(line).collect::<String>());
     }
-    for image in images {
-        let target = [image.kind.name(), &image.triple, &image.arch].join(" ");
-        let (size, kernels) =
-            (ui::size(image.size as u64), ui::counted(image.kernels.len(), "kernel"));
-        let mut text = format!(
-            "{}: {}, {}, {size}, {kernels}\n",
-            image.source,
-            target.trim_end(),
-            image.format
-        );
-        text.extend(image.extracted_to.map(|path| format!("  written to {path}\n")));
-        for kernel in &image.kernels {
-            let readable = names::for_people(kernel.as_bytes());
-            text += &if readable == *kernel {
-                format!("    {kernel}\n")
-            } else {
-                format!("    {kernel}  {readable}\n")
-            };
-        }
-        print(text)?;
-    }
-    Ok(())
+    images.iter().try_for_each(|image| print(describe(image)))
 }
 
-impl Inspector<'_> {
-    /// The newest LLVM reads the bitcode of all earlier ones.
-    fn run_llvm(&self, job: &Job) -> Result<Output> {
-        if self.setup.get().is_none() {
-            let cache = Cache::open(&self.settings.cache);
-            let toolchain = Toolchain::at(
-                &caller::chosen_or_newest(self.settings.clang.as_deref())?,
-                &Watch::new(&cache),
-            )?;
-            let library = toolchain.lib_llvm.context(
-                "reading bitcode takes a clang with a shared libLLVM; set OFFLINK_CLANG",
-            )?;
-            let _ = self.setup.set(Setup { library: library.path().into(), options: Vec::new() });
-        }
-        self.workers.run(self.setup.wait(), job)
-    }
+fn describe(image: &Listed) -> String {
+    let target = [image.kind.name(), &image.target.triple, &image.target.arch].join(" ");
+    let (size, count) = (ui::size(image.size as u64), ui::counted(image.kernels.len(), "kernel"));
+    let mut text =
+        format!("{}: {}, {}, {size}, {count}\n", image.source, target.trim_end(), image.format);
+    text.extend(image.extracted_to.iter().map(|path| format!("  written to {path}\n")));
+    text + &kernel_table(&image.kernels)
+}
 
-    fn file(&self, path: &Path, follow_thin: bool, images: &mut Vec<Listed>) -> Result<()> {
-        let scanner =
-            Scanner { run_llvm: &|job| self.run_llvm(job), device_code_for: None, finished: true };
-        let scan = scanner.scan(path)?;
-        for object in &scan.objects {
-            let source = scan::origin(path, object.member.as_ref());
-            for module in &object.modules {
-                let bytes =
-                    scanner.read_module(path, object, module).with_context(|| source.clone())?;
-                self.list(&source, module.label.kind, &module.label.target, &bytes, images)?;
-            }
+fn kernel_table(kernels: &[Kernel]) -> String {
+    let figures: Vec<_> = kernels.iter().map(|kernel| Some(kernel.figures?.described())).collect();
+    let known = figures.iter().flatten().flatten().filter(|(_, value)| value.is_some());
+    let mut columns = Vec::new();
+    for (name, _) in known {
+        if !columns.contains(name) {
+            columns.push(*name);
         }
-        let file = std::fs::File::open(path)?;
-        let whole = 0..file.metadata()?.len();
-        let is_archive = files::file_type(path)? == FileType::Archive;
-        for (member, range) in if is_archive {
-            scan::members(&file, whole)?
-        } else {
-            vec![(BString::default(), Some(whole))]
-        } {
-            match range {
-                Some(range) => self.fat_binaries(
-                    &scan::origin(path, is_archive.then_some(&member)),
-                    &file,
-                    range,
-                    images,
-                )?,
-                None if follow_thin => {
-                    self.file(&scan::thin_member_path(path, &member), false, images)?
-                }
-                None => {}
-            }
-        }
-        Ok(())
     }
-
-    /// CUDA and HIP code that no linker wrapper takes up: it is linked already, or is the old driver's.
-    fn fat_binaries(
-        &self,
-        source: &str,
-        file: &std::fs::File,
-        range: std::ops::Range<u64>,
-        images: &mut Vec<Listed>,
-    ) -> Result<()> {
-        let reader = ReadCache::new(file);
-        let Ok(object) = object::File::parse(reader.range(range.start, range.end - range.start))
-        else {
-            return Ok(());
-        };
-        for section in object.sections() {
-            let (kind, found) = match section.name() {
-                Ok(CUDA_SECTION) => (OffloadKind::Cuda, fatbin::parse(section.data()?)),
-                Ok(HIP_SECTION) => (OffloadKind::Hip, bundle::parse(section.data()?)),
-                Ok(name) if let Some(target) = bundle::section_target(name) => {
-                    (OffloadKind::Hip, Ok(vec![(target, section.data()?.to_vec())]))
-                }
-                _ => continue,
-            };
-            for (target, bytes) in found.with_context(|| source.to_owned())? {
-                self.list(source, kind, &target, &bytes, images)?;
-            }
-        }
-        Ok(())
+    let width = if columns.is_empty() { ui::WIDTH - 2 } else { NAME_WIDTH };
+    let heading = ["  kernel"].iter().chain(&columns).map(|name| (*name).to_owned());
+    let mut rows = Vec::from_iter((!columns.is_empty()).then(|| heading.collect()));
+    for (kernel, figures) in kernels.iter().zip(&figures) {
+        let name = names::shortened(&names::for_people(kernel.symbol.as_bytes()), width);
+        let value = |column| figures.iter().flatten().find(|(name, _)| name == column)?.1.clone();
+        let values = columns.iter().map(|column| value(column).unwrap_or_default());
+        rows.push([format!("  {name}")].into_iter().chain(values).collect());
     }
-
-    fn list(
-        &self,
-        source: &str,
-        kind: OffloadKind,
-        target: &Target,
-        bytes: &[u8],
-        images: &mut Vec<Listed>,
-    ) -> Result<()> {
-        let (format, extension, kernels) = match FileType::of(bytes) {
-            FileType::Bitcode => (
-                "bitcode",
-                "bc",
-                self.run_llvm(&Job::Disassemble(bytes.into())).map(|text| ir::kernels(&text.bytes)),
-            ),
-            FileType::Object => ("object", "o", symbols::elf_kernels(bytes)),
-            FileType::Linked => ("image", "img", symbols::elf_kernels(bytes)),
-            _ => ("other", "bin", Ok(Vec::new())),
-        };
-        let kernels = kernels.with_context(|| format!("{source}: its code for {target}"))?;
-        let extract = |dir: &Path| {
-            let path = dir.join(format!(
-                "{}-{}-{}.{extension}",
-                images.len(),
-                kind.name(),
-                target.file_stem()
-            ));
-            let written =
-                std::fs::create_dir_all(dir).and_then(|()| crate::exec::write_file(&path, bytes));
-            written
-                .map(|()| path.display().to_string())
-                .with_context(|| format!("cannot write {}", path.display()))
-        };
-        images.push(Listed {
-            source: source.to_owned(),
-            kind,
-            triple: target.triple.clone(),
-            arch: target.arch.clone(),
-            format,
-            size: bytes.len(),
-            kernels: kernels.iter().map(ToString::to_string).collect(),
-            extracted_to: self.extract_to.map(extract).transpose()?,
-        });
-        Ok(())
-    }
+    ui::table(&rows, 1)
 }

@@ -2,8 +2,10 @@
 
 mod absence;
 mod cache;
+mod compare;
 mod doctor;
 mod explain;
+mod images;
 mod inspect;
 mod launcher;
 
@@ -65,9 +67,19 @@ enum Command {
         #[arg(long)]
         json: bool,
     },
-    /// List the device images in an object, archive, bitcode file or program
+    /// List the kernels that differ between two programs; exit with 1 if any is missing or worse
+    Compare {
+        /// The program to judge by, such as one that stock linked
+        old: PathBuf,
+        new: PathBuf,
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// List the device images and kernels in objects, archives, bitcode files or programs
     Inspect {
-        file: PathBuf,
+        #[arg(required = true)]
+        files: Vec<PathBuf>,
         /// Print JSON
         #[arg(long)]
         json: bool,
@@ -95,19 +107,14 @@ enum Command {
 }
 
 pub fn main() -> ExitCode {
-    match run(std::env::args_os().collect()) {
-        Ok(code) => code,
-        Err(error)
-            if error
-                .downcast_ref::<std::io::Error>()
-                .is_some_and(|e| e.kind() == std::io::ErrorKind::BrokenPipe) =>
-        {
-            ExitCode::FAILURE
-        }
-        Err(error) => {
-            ui::error(&format!("{error:#}"));
-            ExitCode::FAILURE
-        }
+    run(std::env::args_os().collect()).inspect_err(show_error).unwrap_or(ExitCode::FAILURE)
+}
+
+/// Says nothing if the reader has merely gone.
+fn show_error(error: &anyhow::Error) {
+    let kind = error.downcast_ref().map(std::io::Error::kind);
+    if kind != Some(std::io::ErrorKind::BrokenPipe) {
+        ui::error(&format!("{error:#}"));
     }
 }
 
@@ -148,8 +155,9 @@ fn run(mut args: Vec<OsString>) -> Result<ExitCode> {
         Command::Explain { output, json } => {
             explain::run(output.as_deref(), json, &Settings::load()?)?
         }
-        Command::Inspect { file, json, extract } => {
-            inspect::run(&file, json, extract.as_deref(), &Settings::load()?)?
+        Command::Compare { old, new, json } => return Ok(compare::run(old, new, json)),
+        Command::Inspect { files, json, extract } => {
+            inspect::run(&files, json, extract.as_deref(), &Settings::load()?)?
         }
         Command::Doctor { driver } => return doctor::run(driver, &Settings::load()?),
         Command::Completions { shell } => {

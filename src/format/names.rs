@@ -48,8 +48,54 @@ pub fn demangle(name: &[u8]) -> String {
 /// A symbol as its author would know it: `solve(int) at line 40`.
 pub fn for_people(name: &[u8]) -> String {
     let readable = demangle(stable_part(name));
-    match openmp_region(name) {
-        Some((_, line)) => format!("{readable} at line {}", line.as_bstr()),
+    match place_in_file(name) {
+        Some((line, 0)) => format!("{readable} at line {line}"),
+        Some((line, number)) => format!("{readable} at line {line}_{number}"),
         None => readable,
     }
+}
+
+/// An OpenMP kernel's line, and its number among the kernels on that line.
+pub fn place_in_file(name: &[u8]) -> Option<(u32, u32)> {
+    let mut numbers = openmp_region(name)?.1.split_str("_").map(|n| n.to_str().ok()?.parse().ok());
+    Some((numbers.next()??, numbers.next().flatten().unwrap_or(0)))
+}
+
+/// A name for people, cut to `width`: first its template arguments go, then its parameters.
+pub fn shortened(name: &str, width: usize) -> String {
+    let mut name = name.to_owned();
+    for brackets in [('<', '>'), ('(', ')')] {
+        if name.chars().count() > width {
+            name = without_contents_of(brackets, &name).unwrap_or(name);
+        }
+    }
+    crate::ui::fitted(&name, width)
+}
+
+/// `None` if the brackets do not pair up, as in `operator<`.
+fn without_contents_of((open, close): (char, char), name: &str) -> Option<String> {
+    let (mut short, mut depth) = (String::new(), 0usize);
+    for c in name.chars() {
+        if c == close {
+            depth = depth.checked_sub(1)?;
+        }
+        if depth == 0 {
+            short.push(c);
+        } else if short.ends_with(open) {
+            short += "...";
+        }
+        depth += usize::from(c == open);
+    }
+    (depth == 0).then_some(short)
+}
+
+/// As many of these names for people as fit in about `width`, and how many are left out.
+pub fn listed(names: &[String], width: usize) -> String {
+    let short: Vec<_> = names.iter().map(|name| shortened(name, width)).collect();
+    let mut length = 0;
+    let fitting = short.iter().take_while(|name| {
+        length += name.chars().count() + ", ".len();
+        length <= width
+    });
+    crate::ui::abridged(&short, fitting.count().max(1))
 }

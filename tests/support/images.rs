@@ -2,10 +2,8 @@
 
 use super::Project;
 use object::{Object, ObjectSection, ObjectSymbol};
+use offlink::kernels::{self, Kernel};
 use std::collections::{BTreeMap, BTreeSet};
-
-/// Registers, shared memory, scratch and so on, by kernel.
-pub type Resources = BTreeMap<String, BTreeMap<String, u64>>;
 
 pub struct Image {
     pub arch: String,
@@ -23,45 +21,8 @@ impl Project {
         listed.as_array().unwrap().iter().map(image).collect()
     }
 
-    pub fn resources(&self, image: &Image) -> Resources {
-        if image.arch.starts_with("gfx") {
-            let notes = offlink::format::amdgpu_note::read(&image.bytes).unwrap();
-            let fields = [
-                ".vgpr_count",
-                ".agpr_count",
-                ".sgpr_count",
-                ".group_segment_fixed_size",
-                ".private_segment_fixed_size",
-            ];
-            let kernels =
-                notes.iter().flat_map(|(_, note)| note["amdhsa.kernels"].as_array().unwrap());
-            let of = |kernel: &rmpv::Value| {
-                fields.map(|field| (field.to_owned(), kernel[field].as_u64().unwrap_or(0))).into()
-            };
-            return kernels
-                .map(|kernel| (kernel[".name"].as_str().unwrap().to_owned(), of(kernel)))
-                .collect();
-        }
-        let kernels = offlink::format::symbols::elf_kernels(&image.bytes).unwrap();
-        let dump = self.run(&format!("cuobjdump --dump-resource-usage {}", image.path));
-        let parse = |function: &str| {
-            let (name, rest) = function.split_once(":\n")?;
-            let fields =
-                rest.lines().next()?.split_whitespace().filter_map(|field| field.split_once(':'));
-            let wanted =
-                fields.filter(|(name, _)| ["REG", "STACK", "SHARED", "LOCAL"].contains(name));
-            Some((
-                name.to_owned(),
-                wanted
-                    .map(|(name, value)| (name.to_owned(), value.parse().unwrap_or(u64::MAX)))
-                    .collect(),
-            ))
-        };
-        dump.split("Function ")
-            .skip(1)
-            .filter_map(parse)
-            .filter(|(name, _)| kernels.iter().any(|kernel| kernel == name))
-            .collect()
+    pub fn resources(&self, image: &Image) -> Vec<Kernel> {
+        kernels::read(&image.bytes).unwrap()
     }
 
     /// The images of `ours` have stock's symbols and execution modes.
@@ -98,25 +59,15 @@ impl Project {
     #[track_caller]
     pub fn kernels_that_need_more(&self, ours: &str, stock: &str) -> Vec<String> {
         let mut found = Vec::new();
-        for (ours, stock) in self.images(ours).iter().zip(&self.images(stock)) {
-            let (our_modes, stock_modes) = (execution_modes(ours), execution_modes(stock));
-            let has_stocks_mode = |kernel: &&String| {
-                let environment = format!("{kernel}_kernel_environment");
-                our_modes.get(&environment) == stock_modes.get(&environment)
-            };
-            let (ours, stock) = (self.resources(ours), self.resources(stock));
-            assert!(!ours.is_empty() && ours.keys().eq(stock.keys()), "{ours:?} against {stock:?}");
-            for (kernel, used) in ours.iter().filter(|(kernel, _)| has_stocks_mode(kernel)) {
-                // Hardware hands registers out in eights. Within that, importing a variable may cost one.
-                let step =
-                    |name: &str| if name.ends_with("gpr_count") || name == "REG" { 8 } else { 1 };
-                let is_within = used.iter().all(|(name, amount)| {
-                    *amount <= stock[kernel][name].next_multiple_of(step(name))
-                });
-                found.extend(
-                    (!is_within)
-                        .then(|| format!("{kernel}: {used:?}, with stock {:?}", stock[kernel])),
-                );
+        let (ours, stock) = (self.images(ours), self.images(stock));
+        assert_eq!(ours.len(), stock.len(), "images");
+        for (ours, stock) in ours.iter().zip(&stock) {
+            let compared = kernels::compare(&self.resources(stock), &self.resources(ours));
+            let has_figures = |side: &Option<Kernel>| side.iter().any(|k| k.figures.is_some());
+            assert!(!compared.is_empty(), "no kernels for {}", ours.arch);
+            for kernel in compared {
+                assert!(has_figures(&kernel.old) && has_figures(&kernel.new), "{kernel:?}");
+                found.extend(kernel.verdict.is_loss().then(|| kernel.to_string()));
             }
         }
         found
