@@ -1,6 +1,7 @@
 //! The SQLite index: sizes, use times, counters, remembered file hashes and reports.
 
 mod entries;
+mod reports;
 
 use anyhow::Result;
 use rusqlite::{Connection, ErrorCode, OptionalExtension, Row, TransactionBehavior, params};

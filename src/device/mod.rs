@@ -11,6 +11,7 @@ mod command;
 pub mod coverage;
 mod diagnostics;
 mod driver;
+pub mod foresight;
 mod image_link;
 mod linkers;
 mod llvm_options;
