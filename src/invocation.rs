@@ -29,7 +29,8 @@ impl Invocation<'_> {
     ) -> Result<()> {
         let began = std::time::Instant::now();
         let cache = Cache::open(&self.settings.cache);
-        let recorder = Recorder::new(&cache, began);
+        let name = report::report_name(self.output);
+        let recorder = Recorder::new(&cache, &name, began);
         let result = link(&cache, &recorder);
 
         let for_stock = result.as_ref().err().and_then(|error| error.downcast_ref::<ForStock>());
@@ -47,8 +48,9 @@ impl Invocation<'_> {
         };
         let traced = self.time_trace.map(|path| OutputFile::new(path, recorder.trace()).write());
         cache.settle_remote();
-        let name = report::report_name(self.output);
-        let (report, trouble) = recorder.finish(&name, outcome);
+        let cores = || std::thread::available_parallelism().map_or(1, Into::into);
+        let (report, trouble) =
+            recorder.finish(outcome, || self.settings.jobs.unwrap_or_else(cores));
         report.warn_of_differences();
         let saved = (name.as_os_str().as_encoded_bytes(), &*serde_json::to_string(&report)?);
         cache.finish(Some(saved)).or(trouble).inspect(|warning| ui::warning(warning));

@@ -5,19 +5,12 @@ use crate::format::bundle::SECTION_PREFIX;
 use crate::format::container;
 use crate::format::image_object::{CUDA_SECTION, HIP_SECTION};
 use crate::invocation::Invocation;
-use crate::report::Outcome;
+use crate::report::{NotSplit, Outcome};
 use crate::settings::Settings;
 use crate::toolchain::caller;
 use object::{Object, ObjectSection, ReadCache};
 use std::ffi::OsString;
 use std::path::Path;
-
-/// Why offlink takes no part, and what to change.
-pub struct Absence {
-    pub cause: &'static str,
-    pub remedy: &'static str,
-    pub file: String,
-}
 
 /// The sections that hold device code, by their first letters, and what each says of a link that
 /// offlink did not see.
@@ -45,13 +38,13 @@ const SIGNS: [(&[&str], &str, &str); 4] = [
 ];
 
 /// The arguments of a driver's command, less those that would block as they are read again.
-fn arguments(words: &[OsString]) -> Vec<OsString> {
+pub fn arguments(words: &[OsString]) -> Vec<OsString> {
     response::expand(words[1..].iter().filter(|word| caller::can_be_read_again(word)).cloned())
         .unwrap_or_default()
 }
 
 /// Looks for device code in the first few objects of a command, and in `output`.
-pub fn diagnose(words: &[OsString], output: Option<&Path>) -> Option<Absence> {
+pub fn diagnose(words: &[OsString], output: Option<&Path>) -> Option<NotSplit> {
     const MOST_OBJECTS: usize = 32;
     let args = arguments(words);
     let objects =
@@ -63,7 +56,8 @@ pub fn diagnose(words: &[OsString], output: Option<&Path>) -> Option<Absence> {
         let is_there = |prefix: &&str| names.iter().any(|name| name.starts_with(prefix));
         let (_, cause, remedy) =
             SIGNS.iter().find(|(prefixes, ..)| prefixes.iter().any(is_there))?;
-        Some(Absence { cause, remedy, file: path.display().to_string() })
+        let file = Some(path.display().to_string());
+        Some(NotSplit { cause: (*cause).into(), remedy: (*remedy).into(), file })
     };
     objects.take(MOST_OBJECTS).chain(output).find_map(examine)
 }
@@ -76,8 +70,7 @@ pub fn record(words: &[OsString]) {
         return;
     };
     let note = |_: &_, recorder: &crate::report::Recorder| {
-        let Absence { cause, remedy, file } = absence;
-        recorder.bypass(&format!("no part: {cause}"), Some(format!("{file}; remedy: {remedy}")));
+        recorder.absent(absence);
         Ok(Outcome::Absent)
     };
     let _ = Invocation { settings: &settings, output, time_trace: None }.run(note, || Ok(()));

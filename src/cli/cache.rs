@@ -84,10 +84,12 @@ fn report(pruned: &Pruned, dry_run: bool) -> Result<()> {
 
 fn stats(cache: &Cache, settings: &Settings, json: bool) -> Result<()> {
     let mut stats = cache.stats()?;
+    let saved_ms = stats.stages.remove(crate::report::WHOLE_LINKS).map_or(0, |all| all.saved_ms);
     let stages = in_stage_order(&mut stats);
     let remote = settings.cache.remote.as_ref();
     if json {
         let mut value = serde_json::to_value(&stats)?;
+        value["saved_ms"] = saved_ms.into();
         value["dir"] = cache.dir().to_string_lossy().into();
         value["max_size_bytes"] =
             Some(settings.cache.max_size).filter(|size| *size != ui::NO_LIMIT).unwrap_or(0).into();
@@ -97,7 +99,7 @@ fn stats(cache: &Cache, settings: &Settings, json: bool) -> Result<()> {
     let (size, limit) = (ui::size(stats.size_bytes), ui::size(settings.cache.max_size));
     let mut text = format!("Cache {}: {size} of {limit}\n\n", cache.dir().display());
     let mut rows = vec![
-        ["stage", "hits", "misses", "time saved", "entries", "size"].map(String::from).to_vec(),
+        ["stage", "hits", "misses", "work reused", "entries", "size"].map(String::from).to_vec(),
     ];
     for (name, stage) in stages {
         let [hits, misses, entries] =
@@ -112,6 +114,10 @@ fn stats(cache: &Cache, settings: &Settings, json: bool) -> Result<()> {
         ]);
     }
     text += &ui::table(&rows, 1);
+    text += &format!(
+        "\nThe time saved is at least {}. The work of stages and of parallel jobs overlaps.\n",
+        ui::duration(saved_ms)
+    );
     if let Some(remote) = remote {
         let counts = ["hits", "misses", "uploads", "errors"]
             .map(|name| format!("{} {name}", stats.remote.get(name).unwrap_or(&0)));

@@ -1,5 +1,8 @@
 //! `offlink doctor`.
 
+mod jobs;
+mod link;
+
 use super::{launcher, print};
 use crate::cache::{Cache, Watch, place};
 use crate::llvm::worker::Setup;
@@ -9,7 +12,7 @@ use crate::toolchain::{self, Profile, Toolchain, caller, find_cuda_tool, find_pr
 use crate::ui;
 use anyhow::{Context, Result, ensure};
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 #[derive(Default)]
@@ -23,6 +26,17 @@ impl Checks {
     fn required(&mut self, what: &str, found: Result<String>) {
         self.has_failed |= found.is_err();
         self.add(what, found.map_err(|error| ("FAILED", format!("{error:#}"))));
+    }
+
+    /// Something that would keep a link from being split or cached.
+    fn hindrance(&mut self, what: &str, cause: String, remedy: &str) {
+        self.has_failed = true;
+        self.add(what, Err(("NO", cause)));
+        self.detail(format!("remedy: {remedy}"));
+    }
+
+    fn detail(&mut self, text: String) {
+        self.add("", Err(("", text)));
     }
 
     fn optional(&mut self, what: &str, needed_for: &str, found: Option<PathBuf>) {
@@ -40,15 +54,23 @@ impl Checks {
     }
 }
 
-pub fn run(driver: Option<OsString>, settings: &Settings) -> Result<ExitCode> {
+pub fn run(command: &[OsString], settings: &Settings) -> Result<ExitCode> {
     let cache = Cache::open(&settings.cache);
     let watch = Watch::new(&cache);
     let mut checks = Checks::default();
-    let clang =
-        caller::chosen_or_newest(driver.as_ref().map(AsRef::as_ref).or(settings.clang.as_deref()));
-    match clang.and_then(|clang| Toolchain::at(&clang, &watch)) {
-        Ok(toolchain) => check_toolchain(&mut checks, &toolchain, &watch),
-        Err(error) => checks.required("clang", Err(error)),
+    // A command that was copied from a build's log may have the launcher before it.
+    let is_launcher = command.first().is_some_and(|word| Path::new(word).ends_with("offlink"));
+    let command = &command[usize::from(is_launcher)..];
+    if command.len() > 1 {
+        if let Err(error) = link::check(&mut checks, command, settings, &watch) {
+            checks.required("link", Err(error));
+        }
+    } else {
+        let chosen = command.first().map(Path::new).or(settings.clang.as_deref());
+        match caller::chosen_or_newest(chosen).and_then(|clang| Toolchain::at(&clang, &watch)) {
+            Ok(toolchain) => check_toolchain(&mut checks, &toolchain, &watch),
+            Err(error) => checks.required("clang", Err(error)),
+        }
     }
     checks.required("shim", launcher::shim().map(|dir| dir.display().to_string()));
     let file = Settings::file().map(|file| {
@@ -71,16 +93,22 @@ pub fn run(driver: Option<OsString>, settings: &Settings) -> Result<ExitCode> {
                 .context("not on PATH"),
         );
     }
+    // The summaries that a link command had read count towards the cache's size.
+    drop(watch);
+    cache.finish(None);
     print(ui::table(&checks.rows, 3))?;
     Ok(if checks.has_failed { ExitCode::FAILURE } else { ExitCode::SUCCESS })
 }
 
 fn check_toolchain(checks: &mut Checks, toolchain: &Toolchain, watch: &Watch) {
     let treatment = match toolchain.profile {
+        Profile { is_handled: false, .. } if toolchain.major >= link::OLDEST_FOR_HIP => {
+            "only HIP's default driver is split and cached; other links go to stock"
+        }
         Profile { is_handled: false, .. } => {
             "not a version that offlink knows: links go to stock, uncached"
         }
-        profile if profile.is_llvm_14 || toolchain.lib_llvm.is_none() => "images are cached whole",
+        Profile { is_llvm_14: true, .. } => "images are cached whole",
         _ => "images are split and cached by unit",
     };
     checks.required(
@@ -94,7 +122,7 @@ fn check_toolchain(checks: &mut Checks, toolchain: &Toolchain, watch: &Watch) {
             let loaded = Pools::default().run(&setup, &Job::Disassemble("".into()));
             checks.required("libLLVM", loaded.map(|_| library.display().to_string()));
         }
-        None => checks.optional("libLLVM", "splitting; this clang is linked statically", None),
+        None => checks.required("libLLVM", Ok("none, so clang and lld compile the units".into())),
     }
     checks.optional(
         "stock wrapper",
@@ -102,7 +130,7 @@ fn check_toolchain(checks: &mut Checks, toolchain: &Toolchain, watch: &Watch) {
         toolchain::stock_wrapper(&toolchain.clang),
     );
     let llvm_tools = [
-        ("ld.lld", "AMD GPUs"),
+        ("ld.lld", "AMD GPUs, and for splitting CPU images without libLLVM"),
         ("llvm-objcopy", "-r and LLVM 14 objects"),
         ("clang-offload-bundler", "compressed HIP bundles"),
     ];

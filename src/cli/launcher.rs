@@ -39,7 +39,7 @@ pub fn shim() -> Result<PathBuf> {
 
 /// `COMPILER_PATH` does what `-B` does, without touching the arguments, so it also works through
 /// ccache and MPI's compiler wrappers.
-fn search_path() -> Result<OsString> {
+pub fn search_path() -> Result<OsString> {
     let shim = shim()?;
     std::env::join_paths([&shim].into_iter().chain(&dirs_in("COMPILER_PATH")))
         .with_context(|| format!("cannot put {} into COMPILER_PATH", shim.display()))

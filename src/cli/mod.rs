@@ -8,6 +8,7 @@ mod explain;
 mod images;
 mod inspect;
 mod launcher;
+mod page;
 
 use crate::settings::Settings;
 use crate::toolchain::WRAPPER;
@@ -35,7 +36,7 @@ struct Cli {
 const SETTINGS_HELP: &str = "\
 Settings (each is also a key, in small letters and without OFFLINK_, in ~/.config/offlink/config.toml):
   OFFLINK_DIR              the cache directory (~/.cache/offlink)
-  OFFLINK_MAX_SIZE         its size limit (5G)
+  OFFLINK_MAX_SIZE         its size limit (5G; 0 for none)
   OFFLINK_JOBS             the most jobs at once (the number of cores)
   OFFLINK_SPLIT=off        optimise each image as a whole, as stock does
   OFFLINK_SPLIT=kernel     make each kernel a unit of its own
@@ -61,8 +62,14 @@ enum Command {
     Cache(cache::Command),
     /// Show what the last link reused, what it redid and why
     Explain {
-        /// The file that the link wrote [default: that of the latest link]
+        /// The file that the link wrote, or just its name [default: that of the latest link]
         output: Option<PathBuf>,
+        /// Leave nothing out, however long
+        #[arg(long)]
+        all: bool,
+        /// List the recorded links, the latest first
+        #[arg(long)]
+        list: bool,
         /// Print JSON
         #[arg(long)]
         json: bool,
@@ -87,10 +94,11 @@ enum Command {
         #[arg(long, value_name = "DIR")]
         extract: Option<PathBuf>,
     },
-    /// Check the toolchain, the settings and the cache
+    /// Check the toolchain and the cache, or say whether a link would be split and cached
     Doctor {
-        /// The clang to check [default: OFFLINK_CLANG, or the newest on PATH]
-        driver: Option<OsString>,
+        /// A clang, or a whole link command [default: OFFLINK_CLANG, or the newest clang on PATH]
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        command: Vec<OsString>,
     },
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
@@ -152,14 +160,16 @@ fn run(mut args: Vec<OsString>) -> Result<ExitCode> {
             link::link(&wrapper_args, jobserver)?;
         }
         Command::Cache(command) => return cache::run(command, &Settings::load()?),
-        Command::Explain { output, json } => {
-            explain::run(output.as_deref(), json, &Settings::load()?)?
-        }
+        Command::Explain { output, all, list, json } => explain::run(
+            output.as_deref(),
+            explain::Options { all, list, json },
+            &Settings::load()?,
+        )?,
         Command::Compare { old, new, json } => return Ok(compare::run(old, new, json)),
         Command::Inspect { files, json, extract } => {
             inspect::run(&files, json, extract.as_deref(), &Settings::load()?)?
         }
-        Command::Doctor { driver } => return doctor::run(driver, &Settings::load()?),
+        Command::Doctor { command } => return doctor::run(&command, &Settings::load()?),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "offlink", &mut script);

@@ -57,7 +57,9 @@ pub fn for_people(name: &[u8]) -> String {
 
 /// An OpenMP kernel's line, and its number among the kernels on that line.
 pub fn place_in_file(name: &[u8]) -> Option<(u32, u32)> {
-    let mut numbers = openmp_region(name)?.1.split_str("_").map(|n| n.to_str().ok()?.parse().ok());
+    // The functions that are cut out of a kernel add `.omp_outlined` or the like to its name.
+    let place = openmp_region(name)?.1.split_str(".").next()?;
+    let mut numbers = place.split_str("_").map(|n| n.to_str().ok()?.parse().ok());
     Some((numbers.next()??, numbers.next().flatten().unwrap_or(0)))
 }
 
@@ -92,10 +94,11 @@ fn without_contents_of((open, close): (char, char), name: &str) -> Option<String
 /// As many of these names for people as fit in about `width`, and how many are left out.
 pub fn listed(names: &[String], width: usize) -> String {
     let short: Vec<_> = names.iter().map(|name| shortened(name, width)).collect();
-    let mut length = 0;
+    // Instances of a template can look alike once shortened, and one of them says it all.
+    let (mut length, mut seen) = (0, std::collections::HashSet::new());
     let fitting = short.iter().take_while(|name| {
         length += name.chars().count() + ", ".len();
-        length <= width
+        length <= width && seen.insert(*name)
     });
     crate::ui::abridged(&short, fitting.count().max(1))
 }
