@@ -1,5 +1,9 @@
 //! The ways in, the settings, and the commands for people.
 
+mod compare;
+mod doctor;
+mod explain;
+
 use crate::support::*;
 
 const LINK: &str = "main.o part.o -o app";
@@ -200,7 +204,11 @@ fn inspect_lists_objects_archives_and_stripped_programs() {
         "both.a(main.o) openmp sm_80 bitcode 1; both.a(part.o) openmp sm_80 bitcode 1"
     );
     assert_eq!(summary("app"), "app openmp sm_80 image 2");
-    assert!(project.offlink("inspect app").quietly().contains("part(int) at line 2"));
+    assert_eq!(summary("part.o app"), format!("{}; {}", summary("part.o"), summary("app")));
+    let shown = project.offlink("inspect app").quietly();
+    for part in ["part(int) at line 2", "registers", "occupancy", "generic"] {
+        assert!(shown.contains(part), "no {part:?} in {shown}");
+    }
     assert!(project.offlink("inspect /bin/true").quietly().contains("no device code"));
     project.offlink("inspect main.cpp").fails_with(&["main.cpp is not an object"]);
 }
@@ -217,6 +225,9 @@ fn doctor_completions_and_the_manual_page() {
     );
     let failed = project.offlink("doctor no-such-clang").output().unwrap();
     assert!(!failed.status.success() && text(&failed.stdout).contains("cannot find no-such-clang"));
+    let without_library = format!("doctor {}", Config::named("cpu22-static").driver);
+    let report = project.offlink(&without_library).quietly();
+    assert!(report.contains("images are split") && report.contains("clang and lld"), "{report}");
     assert!(project.offlink("completions bash").quietly().contains("--max-size"));
     assert!(project.offlink("man").quietly().contains(".TH offlink 1"));
     project
