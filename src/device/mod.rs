@@ -15,6 +15,7 @@ pub mod foresight;
 mod image_link;
 mod linkers;
 mod llvm_options;
+mod reasons;
 mod route;
 mod selection;
 mod split;

@@ -189,8 +189,10 @@ impl<'a> Split<'a> {
             cost: unit.cost,
             kernels: &unit.kernels,
         });
+        let missed = Mutex::new(BTreeSet::new());
         let outputs =
             work::run(session, &link.target.to_string(), &Vec::from_iter(tasks), |number| {
+                lock(&missed).insert(number);
                 let waiting = lock(&self.waiting).0.remove(&keys[number].text);
                 let source =
                     waiting.map_or_else(|| anyhow::Ok(self.render(&units[number])?.0), Ok)?;
@@ -203,6 +205,11 @@ impl<'a> Split<'a> {
                 }
                 Ok(backends[step(&units[number])].work(source))
             })?;
+        if *kind == kinds::LTO {
+            let missed: Vec<_> = lock(&missed).iter().map(|number| &units[*number]).collect();
+            let settings = settings[0].clone().finish();
+            super::reasons::record(link, &self.source, &self.summaries, settings, &missed);
+        }
         *lock(&self.waiting) = Default::default();
         Ok((outputs, keys))
     }
