@@ -1,7 +1,6 @@
 //! Warnings of the device stages. Each prints once, however many kernels or units repeat it.
 
 use crate::format::names;
-use crate::ui;
 use bstr::{BString, ByteSlice};
 use std::collections::HashMap;
 
@@ -68,7 +67,7 @@ impl Diagnostics {
                 let among = if kernels.is_empty() {
                     String::new()
                 } else {
-                    format!(", among the kernels {}", ui::abridged(&kernels, 8))
+                    format!(", among the kernels {}", names::listed(&kernels, 40))
                 };
                 all.extend(
                     format!("offlink: note: that warning came {count} times{among}\n").bytes(),

@@ -300,9 +300,9 @@ impl<'a> Split<'a> {
         let mut needed = Vec::new();
         for symbol in symbols::read_elf(object)?.into_iter().filter(|symbol| !symbol.local) {
             // A cubin lists a texture as undefined, though it defines it.
-            if exposed.remove(&symbol.name) && (symbol.defined || self.link.family == Family::Nvptx)
-                || symbol.defined
-            {
+            let is_exposed = exposed.contains(&symbol.name);
+            if symbol.defined || is_exposed && self.link.family == Family::Nvptx {
+                exposed.remove(&symbol.name);
                 continue;
             }
             // On a CPU, any code may call the one real definition.
