@@ -7,8 +7,10 @@ use super::coverage::{self, Needs};
 use super::image_link::{ImageLink, Step};
 use crate::cache::{Kind, digest};
 use crate::exec::in_parallel;
+use crate::format::elf_edit;
 use crate::format::target::Family;
-use crate::ir::{Calls, Part, Unit, scaffold};
+use crate::ir::scaffold::{self, PROBE};
+use crate::ir::{Calls, Part, Unit};
 use crate::llvm::{Output, Source};
 use crate::sched::work::{self, Task};
 use anyhow::Result;
@@ -48,6 +50,11 @@ impl ImageLink<'_> {
         self.generate(&mut callees, |text| (scaffold::finish_callees(text), None))?;
         let needs = callees.iter().map(|unit| Needs::of(&unit.output.bytes));
         let needs: Vec<_> = needs.collect::<Result<_>>().map_err(Uncovered)?;
+        // Tools take any symbol that ends like this for a kernel.
+        let hide = |name: &[u8]| {
+            (name.strip_suffix(b".kd") == Some(PROBE.as_bytes())).then(|| PROBE.into())
+        };
+        callees.iter_mut().try_for_each(|unit| elf_edit::rename(&mut unit.output.bytes, hide))?;
         let registers = coverage::most_registers(&needs);
         self.generate(&mut callers, |text| scaffold::finish_callers(text, registers))?;
         let reaching = calls.reaching_pointers();

@@ -42,8 +42,9 @@ pub(super) fn disassemble(
     scratch: &Scratch,
 ) -> Result<Vec<BString>> {
     let dir = Scratch::temporary_in(scratch.dir())?;
-    let write = |(number, bitcode): (usize, &BString)| dir.write(&format!("{number}.bc"), bitcode);
-    let files: Vec<_> = modules.iter().enumerate().map(write).collect::<Result<_>>()?;
+    // The text begins with the file's name, which is to be the same every time.
+    let files: Vec<_> = (0..modules.len()).map(|number| format!("{number}.bc")).collect();
+    files.iter().zip(modules).try_for_each(|(file, bitcode)| dir.write(file, bitcode).map(drop))?;
     exec::run(converter(clang, triple, "-emit-llvm", &dir).args(files))?;
     (0..modules.len()).map(|number| dir.read(&format!("{number}.ll"))).collect()
 }

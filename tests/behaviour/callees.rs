@@ -139,7 +139,8 @@ fn the_check_of_finished_objects_catches_damage() {
     let project = with_table("hip22");
     project.build("functions.cpp", &functions(70));
     finely(&project, "kernels.o functions.o -Wl,--save-temps -o app").passes();
-    let files = std::fs::read_dir(&project.dir).unwrap().map(|entry| entry.unwrap().path());
+    let files =
+        std::fs::read_dir(project.path("app.temps")).unwrap().map(|entry| entry.unwrap().path());
     let units: Vec<_> =
         files.filter(|path| path.extension().is_some_and(|end| end == "ll")).collect();
     let optimised = |function: &str| {

@@ -14,5 +14,6 @@ extern "C" {
 int cudaLaunchKernel(const void *, dim3, dim3, void **, unsigned long, void *);
 int hipLaunchKernel(const void *, dim3, dim3, void **, unsigned long, void *);
 int __cudaPushCallConfiguration(dim3, dim3, unsigned long = 0, void * = 0);
+int cudaConfigureCall(dim3, dim3, unsigned long = 0, void * = 0);
 int __hipPushCallConfiguration(dim3, dim3, unsigned long = 0, void * = 0);
 }
