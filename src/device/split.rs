@@ -93,6 +93,7 @@ impl<'a> Split<'a> {
             resolution: &self.selection.resolution,
             family: link.family,
             exports_only_kernels: link.command.lto.exports_only_kernels,
+            is_compiled_by_programs: link.route.compiler == Compiler::Programs,
         };
         self.plan = plan::plan(&program, self.grain, &self.cutting).map_err(|refusal| Refusal {
             module: refusal.module.map(|module| modules[module].number),

@@ -7,13 +7,19 @@
 use super::Program;
 use super::graph::{Graph, Node};
 use crate::format::names;
+use crate::format::target::Family;
 use crate::ir::Shape;
 use std::collections::{BTreeMap, HashMap};
 
 /// In instructions. A module's kernels are halved until each part is this small.
-const UNIT_SIZE: u64 = 1500;
-/// The same with the OpenMP runtime, whose copy makes each unit dearer.
-const UNIT_SIZE_WITH_RUNTIME: u64 = 6000;
+const UNIT_SIZE: u64 = 600;
+/// Units are larger by these where each must pay for a copy of the OpenMP runtime, for starting
+/// ptxas, or for starting clang and a linker.
+const FOR_RUNTIME: u64 = 3000;
+const FOR_PTXAS: u64 = 400;
+const FOR_PROGRAMS: u64 = 2400;
+/// How large tiny units become when they are joined. Each link must look every unit up.
+const JOINED_SIZE: u64 = 1500;
 /// What an OpenMP kernel costs beyond its own instructions, by inlining the runtime.
 const RUNTIME_PER_KERNEL: u64 = 600;
 /// Copying this much is never worth avoiding.
@@ -70,7 +76,12 @@ impl Grouper<'_> {
     }
 
     fn limit(&self) -> u64 {
-        if self.graph.has_runtime() { UNIT_SIZE_WITH_RUNTIME } else { UNIT_SIZE }
+        let costs = [
+            (self.graph.has_runtime(), FOR_RUNTIME),
+            (self.program.family == Family::Nvptx, FOR_PTXAS),
+            (self.program.is_compiled_by_programs, FOR_PROGRAMS),
+        ];
+        UNIT_SIZE + costs.iter().filter(|(applies, _)| *applies).map(|(_, size)| size).sum::<u64>()
     }
 
     /// The functions that a group would compile, apart from the runtime's.
@@ -134,8 +145,9 @@ impl Grouper<'_> {
 
     /// Where there are very many tiny groups, joins those whose hashes end alike.
     fn join_tiny(&self, groups: Vec<Vec<Root>>) -> Vec<Vec<Root>> {
+        let limit = self.limit().max(JOINED_SIZE);
         let costed = groups.into_iter().map(|group| (self.cost(&group), group));
-        let (tiny, rest): (Vec<_>, Vec<_>) = costed.partition(|(cost, _)| cost * 8 < self.limit());
+        let (tiny, rest): (Vec<_>, Vec<_>) = costed.partition(|(cost, _)| cost * 8 < limit);
         let mut groups: Vec<_> = rest.into_iter().map(|(_, group)| group).collect();
         if tiny.len() <= MOST_TINY_UNITS {
             groups.extend(tiny.into_iter().map(|(_, group)| group));
@@ -149,7 +161,7 @@ impl Grouper<'_> {
         while let Some((part, bit)) = parts.pop() {
             // Each root also costs a little beyond its instructions.
             let size: u64 = part.iter().map(|(cost, group)| cost + 20 * group.len() as u64).sum();
-            if size > self.limit() && part.len() > 1 && bit < u64::BITS {
+            if size > limit && part.len() > 1 && bit < u64::BITS {
                 let (zeros, ones) =
                     part.into_iter().partition(|(_, group)| group[0].0 >> bit & 1 == 0);
                 parts.extend([(zeros, bit + 1), (ones, bit + 1)]);

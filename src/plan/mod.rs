@@ -32,6 +32,7 @@ pub struct Program<'a> {
     pub family: Family,
     /// Whether the link hides functions that are not kernels, and unused vtables, as HIP's default driver asks.
     pub exports_only_kernels: bool,
+    pub is_compiled_by_programs: bool,
 }
 
 #[derive(Debug, Default)]

@@ -46,6 +46,7 @@ pub fn units(project: &Project, sources: &[&str]) -> Result<Vec<String>, Refusal
         resolution: &Resolution::new(&Vec::from_iter(&candidates), &[]),
         family: Family::Amdgpu,
         exports_only_kernels: false,
+        is_compiled_by_programs: false,
     };
     let plan = plan::plan(&program, Grain::Kernel, &plan::Cutting::Nothing)?;
     let sources = Sources {
