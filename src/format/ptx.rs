@@ -21,6 +21,29 @@ pub fn has_debug_data(ptx: &[u8]) -> bool {
     ptx.contains_str(", debug\n") || ptx.contains_str("\t.section\t.debug_str")
 }
 
+/// Numbers the calls from zero. Up to LLVM 19, a process counts on from the last module's.
+pub fn renumber_calls(ptx: &[u8]) -> Vec<u8> {
+    let number_in = |line: &[u8]| {
+        let (_, after) = line.rsplit_once_str("// callseq ")?;
+        after.split_str(",").next()?.to_str().ok()?.parse::<u64>().ok()
+    };
+    let Some(first) = ptx.lines().filter_map(number_in).min().filter(|first| *first > 0) else {
+        return ptx.to_vec();
+    };
+    let mut call = first;
+    let renumber = |line: &[u8]| {
+        call = number_in(line).unwrap_or(call);
+        ["// callseq {}", "\tprototype_{} :", ", prototype_{};"].iter().fold(
+            line.to_vec(),
+            |line, form| {
+                let spell = |number: u64| form.replace("{}", &number.to_string());
+                line.replace(spell(call), spell(call - first))
+            },
+        )
+    };
+    bstr::join("\n", ptx.split_str("\n").map(renumber))
+}
+
 fn names(text: &[u8]) -> impl DoubleEndedIterator<Item = &[u8]> {
     let words = text.split(|c| !c.is_ascii_alphanumeric() && !b"_$.".contains(c));
     words.filter(|word| word.first().is_some_and(|first| *first != b'.' && !first.is_ascii_digit()))

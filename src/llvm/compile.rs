@@ -29,10 +29,11 @@ pub fn compile(llvm: &'static Llvm, job: &Compile) -> Result<BString> {
     match job.codegen.product {
         Product::Bitcode => Ok(module.to_bitcode()),
         Product::Text => Ok(module.to_text()),
-        Product::Ptx if matches!(job.source, Source::Unit { .. }) => {
-            Ok(ptx::sort_variables(&module.emit(&machine, LLVMAssemblyFile)?).into())
+        Product::Ptx => {
+            let ptx = ptx::renumber_calls(&module.emit(&machine, LLVMAssemblyFile)?);
+            let is_unit = matches!(job.source, Source::Unit { .. });
+            Ok(if is_unit { ptx::sort_variables(&ptx) } else { ptx }.into())
         }
-        Product::Ptx => module.emit(&machine, LLVMAssemblyFile),
         Product::Object => {
             let has_structors =
                 STRUCTOR_LISTS.iter().any(|(list, _)| module.global(list).is_some());

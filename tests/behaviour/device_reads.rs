@@ -53,3 +53,27 @@ fn a_device_linker_script_is_honoured_and_an_edit_to_it_misses() {
         }
     }
 }
+
+#[test]
+fn a_unit_does_not_depend_on_what_its_worker_compiled_before() {
+    let mut project = Project::new("cuda19-lto");
+    project.config.flags += " -g";
+    let source = |name: &str, factor: u32| {
+        format!(
+            "__device__ __attribute__((noinline)) int {name}_part(int x) {{ return x * {factor}; }}
+            __global__ void {name}(int *p, int (*f)(int)) {{ *p = {name}_part(*p) + (f ? f(1) : 0); }}
+            __global__ void {name}_direct(int *p) {{ *p = {name}_part(*p); }}"
+        )
+    };
+    let link = || {
+        let mut link = project.link("a.o b.o -o app");
+        link.env("OFFLINK_JOBS", "1").env("OFFLINK_SPLIT", "kernel");
+        link
+    };
+    project.build("a.cpp", &(source("a", 3) + "int main() {}"));
+    for factor in [5, 7] {
+        project.build("b.cpp", &source("b", factor));
+        link().passes();
+    }
+    assert!(project.read("app") == project.cold(link()));
+}
