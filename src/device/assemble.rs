@@ -7,7 +7,7 @@ use crate::format::{Elf, dwarf, elf_edit, ptx};
 use crate::ir::StandIns;
 use crate::kinds;
 use crate::llvm::{Output, Product};
-use crate::sched::work::{self, Action, Task, Work};
+use crate::sched::work::{Action, Task, Work};
 use crate::toolchain::environment;
 use anyhow::Result;
 use bstr::BString;
@@ -95,7 +95,10 @@ impl ImageLink<'_> {
         let key = EMPTY_CUBIN.key().field("ptxas", &ptxas.identity()).field("target", &self.target);
         let key = key.field("environment", &environment::variables(&[environment::OF_CUDA_TOOLS]));
         self.session.cached_if_made_by(&[&ptxas], &key.finish(), || {
-            let work = Work { tool: ptxas.clone(), action: Action::Ptxas { args, ptx } };
+            let work = Work {
+                tool: ptxas.clone(),
+                action: Action::Ptxas { args, ptx, names_files: false },
+            };
             let cubin = work.perform(&self.session.workers, &self.session.scratch, false)?.bytes;
             Ok(Elf::parse(cubin.as_slice())?.elf_header().e_ident.abi_version < NEW_CUBIN_ABI)
         })
@@ -125,12 +128,13 @@ impl ImageLink<'_> {
         let tasks = compiled.iter().zip(is_restored).map(task).zip(compiled);
         let tasks: Vec<_> =
             tasks.map(|((key, cost), unit)| Task { key, cost, kernels: unit.kernels }).collect();
-        work::run(session, &self.target.to_string(), &tasks, |number| {
+        self.run(&tasks, |number| {
             let ptx = compiled[number].output.bytes.clone();
             if session.keeps_files() {
                 session.scratch.write(&self.file(&format!("{name}-{number}.s")), &ptx)?;
             }
-            Ok(Work { tool: ptxas.clone(), action: Action::Ptxas { args: args.clone(), ptx } })
+            let (args, names_files) = (args.clone(), self.route.has_unseen_file);
+            Ok(Work { tool: ptxas.clone(), action: Action::Ptxas { args, ptx, names_files } })
         })
     }
 }

@@ -12,7 +12,7 @@ use crate::format::target::Family;
 use crate::ir::scaffold::{self, PROBE};
 use crate::ir::{Calls, Part, Unit};
 use crate::llvm::{Output, Source};
-use crate::sched::work::{self, Task};
+use crate::sched::work::Task;
 use anyhow::Result;
 use bstr::BString;
 
@@ -83,9 +83,7 @@ impl ImageLink<'_> {
             kernels: &optimised.unit.kernels,
         });
         let outputs =
-            work::run(session, &self.target.to_string(), &Vec::from_iter(tasks), |number| {
-                Ok(backend.work(source(&units[number])))
-            })?;
+            self.run(&Vec::from_iter(tasks), |number| Ok(backend.work(source(&units[number]))))?;
         for (unit, output) in units.iter_mut().zip(outputs) {
             unit.output.bytes = output.bytes;
             unit.output.diagnostics.extend(output.diagnostics.iter());

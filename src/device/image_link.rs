@@ -10,12 +10,13 @@ use crate::format::target::{Family, Target};
 use crate::input::extract::{self, Module};
 use crate::input::files;
 use crate::kinds;
-use crate::llvm::{Codegen, Product};
+use crate::llvm::{Codegen, Output, Product};
 use crate::obstacle::Refusal;
 use crate::output::OutputFile;
 use crate::plan::Grain;
 use crate::report::{ImageReport, NotSplit};
 use crate::sched::backend::Backend;
+use crate::sched::work::{self, Task, Work};
 use crate::session::{ForStock, Session};
 use crate::stage::{Basis, Staged, Uncacheable};
 use crate::toolchain::{Tool, environment, find_cuda_tool};
@@ -384,6 +385,21 @@ impl<'a> ImageLink<'a> {
         let options =
             [command.opening.clone(), lto.as_arguments(self.family), unknown.collect()].concat();
         Backend::programs(self.session, self.optimising_linker()?, options, &codegen)
+    }
+
+    /// Runs the tasks that miss, and returns the outputs of all.
+    pub fn run(
+        &self,
+        tasks: &[Task],
+        prepare: impl Fn(usize) -> Result<Work> + Sync,
+    ) -> Result<Vec<Output>> {
+        work::run(
+            self.session,
+            &self.target.to_string(),
+            tasks,
+            !self.route.has_unseen_file,
+            prepare,
+        )
     }
 
     /// A name in the scratch directory.

@@ -104,6 +104,8 @@ pub struct Route {
     pub compiles_whole: bool,
     /// Whether the link takes no option that only the real linker command could pass on.
     pub is_plain_link: bool,
+    /// Whether an option may name a file that no key holds.
+    pub has_unseen_file: bool,
     pub caching: Caching,
 }
 
@@ -171,6 +173,7 @@ pub fn route(command: &Command, given: &Circumstances) -> Route {
             && !given.has_fat_library
             && !given.has_other_input
             && !given.lacks_library,
+        has_unseen_file: names_file.is_some(),
         caching,
     }
 }

@@ -17,7 +17,7 @@ use crate::llvm::{Output, Source};
 use crate::obstacle::Refusal;
 use crate::plan::{self, Cutting, Grain, Plan, Program};
 use crate::resolve::Fate;
-use crate::sched::work::{self, Task};
+use crate::sched::work::Task;
 use crate::{kinds, lock};
 use anyhow::{Result, ensure};
 use blake3::Hash;
@@ -191,21 +191,16 @@ impl<'a> Split<'a> {
             kernels: &unit.kernels,
         });
         let missed = Mutex::new(BTreeSet::new());
-        let outputs =
-            work::run(session, &link.target.to_string(), &Vec::from_iter(tasks), |number| {
-                lock(&missed).insert(number);
-                let waiting = lock(&self.waiting).0.remove(&keys[number].text);
-                let source =
-                    waiting.map_or_else(|| anyhow::Ok(self.render(&units[number])?.0), Ok)?;
-                ensure!(
-                    digest(&source) == keys[number].text,
-                    "a unit's text does not match its key"
-                );
-                if let (Source::Unit { text, .. }, true) = (&source, session.keeps_files()) {
-                    session.scratch.write(&link.file(&format!("{name}-{number}.ll")), text)?;
-                }
-                Ok(backends[step(&units[number])].work(source))
-            })?;
+        let outputs = link.run(&Vec::from_iter(tasks), |number| {
+            lock(&missed).insert(number);
+            let waiting = lock(&self.waiting).0.remove(&keys[number].text);
+            let source = waiting.map_or_else(|| anyhow::Ok(self.render(&units[number])?.0), Ok)?;
+            ensure!(digest(&source) == keys[number].text, "a unit's text does not match its key");
+            if let (Source::Unit { text, .. }, true) = (&source, session.keeps_files()) {
+                session.scratch.write(&link.file(&format!("{name}-{number}.ll")), text)?;
+            }
+            Ok(backends[step(&units[number])].work(source))
+        })?;
         if *kind == kinds::LTO {
             let missed: Vec<_> = lock(&missed).iter().map(|number| &units[*number]).collect();
             let settings = settings[0].clone().finish();

@@ -8,7 +8,7 @@ use crate::format::target::Family;
 use crate::ir::StandIns;
 use crate::kinds;
 use crate::llvm::{Input, Rejected, Source, WorkerFailed};
-use crate::sched::work::{self, Task};
+use crate::sched::work::Task;
 use crate::session::ForStock;
 use crate::stage::Uncacheable;
 use anyhow::{Context, Result, ensure};
@@ -67,7 +67,7 @@ impl ImageLink<'_> {
         let kernels: Vec<_> =
             modules.iter().flat_map(|(_, taken)| taken.module.registered()).cloned().collect();
         let tasks = [Task { key: key.finish(), cost: 0, kernels: &kernels }];
-        let outputs = work::run(session, &self.target.to_string(), &tasks, |_| {
+        let outputs = self.run(&tasks, |_| {
             let slot = session.jobs.acquire(0);
             let input = |(number, taken): &(usize, super::selection::Taken)| {
                 Ok(Input {

@@ -26,7 +26,7 @@ pub struct Work {
 pub enum Action {
     Llvm { options: Vec<BString>, job: Job },
     Programs { programs: Programs, source: Source },
-    Ptxas { args: Vec<OsString>, ptx: BString },
+    Ptxas { args: Vec<OsString>, ptx: BString, names_files: bool },
 }
 
 impl Work {
@@ -45,15 +45,18 @@ impl Work {
             Action::Programs { programs, source } => {
                 programs.compile(&self.tool, source, scratch, verbose)
             }
-            Action::Ptxas { args, ptx } => {
-                // Newer cubins record the command line, so it names the same files every time.
+            Action::Ptxas { args, ptx, names_files } => {
+                // Newer cubins record the command line, so it names the same files every time,
+                // unless the user's own options may need the working directory.
                 let dir = Scratch::temporary_in(scratch.dir())?;
                 dir.write("unit.s", ptx)?;
                 let mut ptxas = self.tool.command();
-                ptxas
-                    .args(args)
-                    .args(["--output-file", "unit.cubin", "unit.s"])
-                    .current_dir(dir.dir());
+                ptxas.args(args).arg("--output-file");
+                if *names_files {
+                    ptxas.args([dir.path("unit.cubin"), dir.path("unit.s")]);
+                } else {
+                    ptxas.args(["unit.cubin", "unit.s"]).current_dir(dir.dir());
+                }
                 if verbose {
                     ui::relay(exec::describe(&ptxas).as_bytes());
                 }
@@ -79,9 +82,17 @@ pub fn run(
     session: &Session,
     target: &str,
     tasks: &[Task],
+    may_store: bool,
     prepare: impl Fn(usize) -> Result<Work> + Sync,
 ) -> Result<Vec<Output>> {
     let cache = session.cache;
+    let prepare = |number| {
+        let mut work = prepare(number)?;
+        if !may_store {
+            work.tool = Arc::new(work.tool.as_opaque());
+        }
+        anyhow::Ok(work)
+    };
     cache.prefetch(tasks.iter().map(|task| &task.key));
     let mut outputs =
         in_parallel(session.jobs.limit(), tasks, |task| Ok(cache.get::<Output>(&task.key)))?;
@@ -93,8 +104,9 @@ pub fn run(
         |task: &Task| session.recorder.compiled(task.key.kind.stage, target, task.kernels);
 
     // Starting Slurm jobs pays only if there is more work than this machine can start at once.
-    if let Some(most) = session.settings.slurm_jobs.filter(|_| missing.len() > session.jobs.limit())
-    {
+    let is_for_slurm =
+        missing.len() > session.jobs.limit() && may_store && session.opaque_tools().is_empty();
+    if let Some(most) = session.settings.slurm_jobs.filter(|_| is_for_slurm) {
         for (place, output, cost) in
             slurm::run(session, most, missing.len(), |place| prepare(missing[place]))
         {

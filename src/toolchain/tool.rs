@@ -105,6 +105,11 @@ impl Tool {
         self.is_opaque.then(|| Uncacheable::about("a tool behind a wrapper", self.path.display()))
     }
 
+    /// The same tool, with options that make it read or write what we cannot see.
+    pub fn as_opaque(&self) -> Tool {
+        Tool { is_opaque: true, ..self.clone() }
+    }
+
     pub fn is_unchanged(&self, watch: &Watch) -> bool {
         self.files.iter().all(|(path, _)| watch.is_unchanged(path.as_ref()))
     }

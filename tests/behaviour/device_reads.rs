@@ -77,3 +77,18 @@ fn a_unit_does_not_depend_on_what_its_worker_compiled_before() {
     }
     assert!(project.read("app") == project.cold(link()));
 }
+
+#[test]
+fn a_file_of_options_for_ptxas_is_read_on_every_link() {
+    let project = Project::new("cuda19-lto");
+    let crowded = "__global__ void k(volatile int *p) { int a[50];
+        _Pragma(\"unroll\") for (int &x : a) x = *p;
+        _Pragma(\"unroll\") for (int i = 50; i--;) *p = a[i]; } int main() {}";
+    project.build("main.cpp", crowded);
+    let registers = ["48", "24"].map(|most| {
+        project.write("options", format!("--maxrregcount={most}\n"));
+        project.link("main.o -Xcuda-ptxas --options-file=options -o app").passes();
+        project.resources(&project.images("app")[0])[0].figures.as_ref().unwrap().registers
+    });
+    assert_eq!(registers, [48, 24]);
+}
