@@ -14,7 +14,7 @@ use crate::input::files::{self, InputFile};
 use crate::input::group::Group;
 use crate::kinds;
 use crate::session::Session;
-use crate::stage::{Basis, Staged};
+use crate::stage::{Basis, Staged, Uncacheable};
 use crate::toolchain::libraries::dirs_in;
 use crate::toolchain::{environment, find_cuda_tool};
 use anyhow::{Context, Result};
@@ -32,6 +32,7 @@ static ANSWER: Traced = Traced {
 /// Holds the place of the output's name in the names of remarks and split debug information, so
 /// that clang's answer serves every output.
 const SIDE_FILES: &str = "<side-files>";
+const READS_OPTIONS: &str = "a file of device options";
 /// clang picks default linker options by what these say.
 const DISTRIBUTION_FILES: [&str; 3] =
     ["/etc/os-release", "/etc/lsb-release", "/etc/debian_version"];
@@ -55,6 +56,10 @@ impl Driver<'_> {
         } else {
             basis.take(self.ask()?)
         };
+        if let Some(file) = words.iter().find(|word| word.as_bytes().starts_with(b"@")) {
+            basis.doubts.push(Uncacheable::about(READS_OPTIONS, file.display()));
+            words = response::expand(words)?;
+        }
         if lto_in_wrapper {
             words.extend(self.wrappers_lto_options());
         }
@@ -217,13 +222,23 @@ impl Driver<'_> {
             .field("arguments", &args)
             .field("environment", &environment::variables(&environment::ALL))
             .finish();
+        let names_file = |arg: &&OsString| {
+            ["@", "--config"].iter().any(|mark| arg.as_bytes().starts_with_str(mark))
+        };
+        let doubt = args
+            .iter()
+            .find(names_file)
+            .map(|arg| Uncacheable::about(READS_OPTIONS, arg.display()));
         let (words, read) = match ANSWER.get::<Vec<OsString>>(session.cache, &base) {
             Some((words, _, footprint)) => (words, footprint),
             None => {
                 let _span = session.recorder.span("device_link", "asking clang");
                 let words = last_job(&exec::run(clang.command().arg("-###").args(&args))?.stderr)?;
                 let footprint = self.grounds_for(&words);
-                if let (Ok(snapshot), None) = (session.watch.snapshot(&footprint), clang.doubt()) {
+                if let Ok(snapshot) = session.watch.snapshot(&footprint)
+                    && clang.doubt().is_none()
+                    && doubt.is_none()
+                {
                     ANSWER.put(
                         session.cache,
                         &base,
@@ -235,7 +250,7 @@ impl Driver<'_> {
                 (words, footprint)
             }
         };
-        Ok(Basis { read, ..Basis::default() }.with(words))
+        Ok(Basis { read, doubts: Vec::from_iter(doubt) }.with(words))
     }
 
     /// Where clang looked to arrive at this command.

@@ -60,8 +60,21 @@ const RESOLUTION_WORDS: [&str; 16] = [
     "strip-all",
 ];
 /// Endings of words that show an option to name a file.
-const FILE_WORDS: [&str; 9] =
-    ["file", "filename", "path", "dir", "output", "plugin", "replay", "summary", "list"];
+const FILE_WORDS: [&str; 13] = [
+    "script",
+    "trace",
+    "reproduce",
+    "directory",
+    "file",
+    "filename",
+    "path",
+    "dir",
+    "output",
+    "plugin",
+    "replay",
+    "summary",
+    "list",
+];
 
 /// What the route depends on, besides the command.
 pub struct Circumstances {
@@ -235,6 +248,10 @@ fn may_name_file(option: &OsStr) -> bool {
         Some(text) if text.parse::<f64>().is_ok() => is_file_word(&name),
         _ => name.trim_start_matches('-') == "load" || name.split(['-', '_']).any(is_file_word),
     };
-    !is_pattern
-        && (says_so || value.as_bytes().contains(&b'/') || std::path::Path::new(value).exists())
+    let path = std::path::Path::new(value);
+    let has_extension = path
+        .extension()
+        .and_then(|end| end.as_bytes().first())
+        .is_some_and(u8::is_ascii_alphabetic);
+    !is_pattern && (says_so || has_extension || value.as_bytes().contains(&b'/') || path.exists())
 }

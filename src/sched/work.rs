@@ -104,9 +104,9 @@ pub fn run(
         |task: &Task| session.recorder.compiled(task.key.kind.stage, target, task.kernels);
 
     // Starting Slurm jobs pays only if there is more work than this machine can start at once.
-    let is_for_slurm =
-        missing.len() > session.jobs.limit() && may_store && session.opaque_tools().is_empty();
-    if let Some(most) = session.settings.slurm_jobs.filter(|_| is_for_slurm) {
+    if let Some(most) = session.settings.slurm_jobs.filter(|_| missing.len() > session.jobs.limit())
+        && prepare(missing[0])?.tool.doubt().is_none()
+    {
         for (place, output, cost) in
             slurm::run(session, most, missing.len(), |place| prepare(missing[place]))
         {

@@ -92,3 +92,36 @@ fn a_file_of_options_for_ptxas_is_read_on_every_link() {
     });
     assert_eq!(registers, [48, 24]);
 }
+
+#[test]
+fn files_of_device_options_are_read_on_every_link() {
+    for (config, option, form) in [
+        ("hip22", "-Wl,--device-linker=@own.txt", "--defsym=magic={}"),
+        ("hip22", "-Wl,--device-compiler=--config=./own.txt", "-Wl,--defsym=magic={}"),
+        ("hip22", "-Xoffload-linker -Lsub -Xoffload-linker --default-script=far.ld", "magic = {};"),
+        ("hip19", "-Xoffload-linker -Wl,@own.txt", "--defsym=magic={}"),
+    ] {
+        let project = Project::new(config);
+        project.build("main.cpp", "__global__ void k(int *p) { ++*p; } int main() {}");
+        for value in [11, 22] {
+            for file in ["own.txt", "sub/far.ld"] {
+                project.write(file, form.replace("{}", &value.to_string()));
+            }
+            project.link(&format!("main.o {option} -o app")).passes();
+            let image = project.images("app").remove(0).bytes;
+            let magic =
+                object::File::parse(&*image).unwrap().symbol_by_name("magic").map(|s| s.address());
+            assert_eq!(magic, Some(value), "{option}");
+        }
+    }
+}
+
+#[test]
+fn a_report_that_the_device_linker_writes_is_written_on_every_link() {
+    let project = Project::new("hipld22");
+    project.build("main.cpp", "__global__ void k(int *p) { ++*p; } int main() {}");
+    for _ in 0..2 {
+        project.link("main.o -Xoffload-linker --why-extract=why.txt -o app").passes();
+        std::fs::remove_file(project.path("why.txt")).unwrap();
+    }
+}
