@@ -4,6 +4,7 @@ use super::command::Command;
 use super::route::{self, Caching, Circumstances, Compiler, Route};
 use super::{Image, llvm_options};
 use crate::args::linker::{Arg, Role};
+use crate::args::split_option;
 use crate::cache::{Computed, KeyBuilder};
 use crate::elf_linker::{self, Linked};
 use crate::format::target::{Family, Target};
@@ -267,9 +268,10 @@ impl<'a> ImageLink<'a> {
         };
         let options =
             command.line.args.iter().filter(|arg| !is_path(arg.role)).map(|arg| &arg.words);
-        let partitions = command.words.iter().filter(|word| {
-            word.to_string_lossy().contains("lto-partitions")
-                || word.to_string_lossy().contains("thinlto")
+        // A linker's own LTO gets these as they are spelled, and has defaults of its own.
+        let spelled = command.words.iter().filter(|word| {
+            let (name, _) = split_option(word);
+            name.starts_with('-') && (name.contains("lto") || name.contains("plugin-opt"))
         });
         let side_files = command.side_files.as_ref().map(std::path::absolute).transpose()?;
         Ok(key
@@ -284,7 +286,7 @@ impl<'a> ImageLink<'a> {
             )
             .field(
                 "whole LTO",
-                &(Vec::from_iter(partitions), command.lto.is_the_wrappers, command.embeds_bitcode),
+                &(Vec::from_iter(spelled), command.lto.is_the_wrappers, command.embeds_bitcode),
             )
             .field("ptxas", &(&command.ptxas.options, command.ptxas.is_debug))
             .field("split", &grain)
