@@ -12,7 +12,8 @@ use crate::input::extract;
 use crate::input::files::{self, Inputs};
 use crate::session::Session;
 use crate::stage::Uncacheable;
-use crate::toolchain::libraries::{Needs, dirs_in, system_dirs};
+use crate::toolchain::libraries::{Needs, dirs_in, system_dirs, with_origin};
+use bstr::ByteSlice;
 use std::collections::{HashMap, HashSet};
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
@@ -32,6 +33,8 @@ struct Tracer<'a> {
     line: &'a LinkerLine,
     flavour: Flavour,
     footprint: Footprint,
+    /// Where the shared libraries that GNU ld read are.
+    library_dirs: HashSet<PathBuf>,
 }
 
 impl Linker {
@@ -52,7 +55,8 @@ impl Linker {
             .map_err(|_| unreadable(line.output()))?;
 
         let flavour = self.flavour();
-        let mut tracer = Tracer { session, line, flavour, footprint: Footprint::default() };
+        let (footprint, library_dirs) = Default::default();
+        let mut tracer = Tracer { session, line, flavour, footprint, library_dirs };
         tracer.add_dirs(inputs.search_dirs.iter().cloned().chain([".".into()]));
         tracer.add_options()?;
         let named: HashSet<_> = line.all(Role::Input).map(|arg| arg.path()).collect();
@@ -138,6 +142,7 @@ impl Tracer<'_> {
             }
             // GNU ld alone opens the libraries that libraries need.
             FileType::Linked if self.flavour == Flavour::Gnu => {
+                self.library_dirs.insert(file.with_file_name("."));
                 let needs = Needs::of(file);
                 self.footprint.names.extend(needs.libraries);
                 self.add_dirs(needs.rpath.into_iter().chain(needs.runpath));
@@ -170,7 +175,18 @@ impl Tracer<'_> {
             .all(Role::Rpath)
             .chain(line.all(Role::RpathLink))
             .flat_map(|arg| std::env::split_paths(&arg.value));
-        self.add_dirs(given.flat_map(|dir| [line.under_sysroot(&dir), dir]));
+        let given: Vec<_> = given.collect();
+        // GNU ld takes `$ORIGIN` for the directory of the library that needs another.
+        let relative = given.iter().filter(|dir| dir.as_os_str().as_bytes().contains(&b'$'));
+        let mut expanded = Vec::new();
+        for dir in relative.map(|dir| dir.as_os_str().as_bytes()) {
+            for lib in ["lib", "lib64"] {
+                let dir = dir.replace("${LIB}", lib).replace("$LIB", lib);
+                expanded.extend(self.library_dirs.iter().map(|origin| with_origin(&dir, origin)));
+            }
+        }
+        self.add_dirs(expanded);
+        self.add_dirs(given.into_iter().flat_map(|dir| [line.under_sysroot(&dir), dir]));
         self.add_dirs(dirs_in("LD_LIBRARY_PATH").into_iter().chain(dirs_in("LD_RUN_PATH")));
         let of_system = system_dirs(&line.under_sysroot("/".as_ref()), &mut self.footprint);
         self.add_dirs(of_system);

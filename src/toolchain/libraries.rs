@@ -34,15 +34,9 @@ impl Needs {
         for entry in entries {
             let text = || strings.get(entry.d_val.get(LE) as u32).unwrap_or_default();
             let dirs = || {
-                text().split_str(":").flat_map(|dir| {
-                    let origins = origins.iter().map(|origin| origin.as_os_str().as_bytes());
-                    origins.map(|origin| {
-                        OsStr::from_bytes(
-                            &dir.replace("${ORIGIN}", origin).replace("$ORIGIN", origin),
-                        )
-                        .into()
-                    })
-                })
+                text()
+                    .split_str(":")
+                    .flat_map(|dir| origins.iter().map(|origin| with_origin(dir, origin)))
             };
             match entry.d_tag.get(LE) {
                 elf::DT_NEEDED => needs.libraries.push(OsStr::from_bytes(text()).into()),
@@ -72,6 +66,12 @@ impl Needs {
                 find(&dirs)
             })
     }
+}
+
+/// A directory of a run path, for a file in `origin`.
+pub fn with_origin(dir: &[u8], origin: &Path) -> PathBuf {
+    let origin = origin.as_os_str().as_bytes();
+    OsStr::from_bytes(&dir.replace("${ORIGIN}", origin).replace("$ORIGIN", origin)).into()
 }
 
 /// The libraries that the loader adds to every program.

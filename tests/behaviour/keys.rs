@@ -464,3 +464,24 @@ fn no_real_tool_is_taken_for_a_wrapper() {
         }
     }
 }
+
+#[test]
+fn a_library_that_gnu_ld_finds_by_origin_counts() {
+    let project = Project::sample("cpu22");
+    project.write("needed.c", "int needed(void) { return 1; }");
+    project.write("user.c", "int needed(void); int user(void) { return needed(); }");
+    project.write("late/empty.c", "int empty;");
+    project.run("cc -shared -fPIC needed.c -o late/libneeded.so");
+    project.run("cc -shared -fPIC user.c -Llate -lneeded -o libuser.so");
+    let late = project.path("late");
+    let args = format!(
+        "main.o part.o -fuse-ld=bfd -Wl,--no-as-needed,libuser.so,-rpath,$ORIGIN/lib,-rpath,{} -o app",
+        late.display()
+    );
+    project.link(&args).quietly();
+    project.run("mkdir lib");
+    project.run("cc -shared -fPIC late/empty.c -o lib/libneeded.so");
+    for mut link in [project.stock(&args), project.link(&args)] {
+        assert!(text(&link.output().unwrap().stderr).contains("undefined reference to `needed'"));
+    }
+}
