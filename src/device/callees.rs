@@ -4,7 +4,8 @@
 //! Callees come first, since on AMD GPUs their callers' kernels must know what they need.
 
 use super::coverage::{self, Needs};
-use super::image_link::{ImageLink, Step};
+use super::image_link::ImageLink;
+use super::tools::Step;
 use crate::cache::{Kind, digest};
 use crate::exec::in_parallel;
 use crate::format::elf_edit;

@@ -12,6 +12,7 @@ pub mod coverage;
 mod diagnostics;
 mod driver;
 pub mod foresight;
+mod image_key;
 mod image_link;
 mod linkers;
 mod llvm_options;
@@ -20,6 +21,8 @@ mod route;
 mod selection;
 mod split;
 mod summaries;
+mod tools;
+mod unit_texts;
 mod whole;
 
 pub use command::Command;

@@ -2,17 +2,17 @@
 
 use super::assemble::{Compiled, Objects};
 use super::callees::Optimised;
-use super::image_link::{ImageLink, Step};
+use super::image_link::ImageLink;
 use super::route::Compiler;
 use super::selection::Selection;
 use super::summaries::Summaries;
-use crate::cache::{Kind, digest};
+use super::tools::Step;
+use super::unit_texts::{UnitKey, UnitTexts};
+use crate::cache::Kind;
 use crate::exec::in_parallel;
 use crate::format::target::Family;
 use crate::format::{amdgpu_note, symbols};
-use crate::ir::{
-    self, Calls, Entry, Member, Part, Rendered, Role, Sources, StandIns, Summary, Unit, scaffold,
-};
+use crate::ir::{Calls, Entry, Member, Part, Role, Summary, Unit, scaffold};
 use crate::llvm::{Output, Source};
 use crate::obstacle::Refusal;
 use crate::plan::{self, Cutting, Grain, Plan, Program};
@@ -20,27 +20,14 @@ use crate::resolve::Fate;
 use crate::sched::work::Task;
 use crate::{kinds, lock};
 use anyhow::{Result, ensure};
-use blake3::Hash;
 use bstr::BString;
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeSet, HashSet};
 use std::sync::Mutex;
 
 /// The object with OpenMP's source locations. Nothing in it is optimised, and it holds paths.
 static LAST_UNIT: Kind = kinds::helper("lto", "last unit");
-/// How many bytes of unit text wait in memory to be compiled. The rest is rendered again.
-const MAX_WAITING: usize = 64 << 20;
-
 /// Giving the callers a function can show them more that they call by name, and so on.
 const MOST_PLANS: usize = 4;
-
-/// What is needed of a unit's text even if that need not be compiled.
-#[derive(serde::Serialize, serde::Deserialize)]
-struct UnitKey {
-    text: Hash,
-    stand_ins: StandIns,
-    /// If code is generated in a second step: the symbols that it must define.
-    exposed: Vec<BString>,
-}
 
 /// An object is not what its unit was planned to be.
 #[derive(Debug)]
@@ -62,8 +49,6 @@ pub struct Split<'a> {
     grain: Grain,
     cutting: Cutting,
     pub plan: Plan,
-    /// Texts that were rendered for their keys, by their hashes, and their size in all.
-    waiting: Mutex<(HashMap<Hash, Source>, usize)>,
 }
 
 impl<'a> Split<'a> {
@@ -77,8 +62,8 @@ impl<'a> Split<'a> {
         // Older versions lay out work-group memory too late for units to agree on it.
         let can_cut = link.session.toolchain.major >= 19;
         let cutting = if can_cut { Cutting::AllBut(HashSet::new()) } else { Cutting::Nothing };
-        let (plan, waiting) = Default::default();
-        let mut split = Split { link, selection, source, summaries, grain, cutting, plan, waiting };
+        let plan = Plan::default();
+        let mut split = Split { link, selection, source, summaries, grain, cutting, plan };
         Ok(split.make_plan().map(|()| split))
     }
 
@@ -179,8 +164,10 @@ impl<'a> Split<'a> {
         name: &str,
     ) -> Result<(Vec<Output>, Vec<UnitKey>)> {
         let (link, session) = (self.link, self.link.session);
+        let (source, summaries, flags) = (&self.source, &self.summaries, &self.plan.flags);
+        let texts = UnitTexts { link, source, summaries, flags, waiting: Mutex::default() };
         let span = session.recorder.span("plan", "unit keys");
-        let keys = in_parallel(session.jobs.limit(), units, |unit| self.key(unit))?;
+        let keys = in_parallel(session.jobs.limit(), units, |unit| texts.key(unit))?;
         drop(span);
         let backends = [link.backend(Step::Both)?, link.backend(Step::Optimise)?];
         let settings = backends.each_ref().map(|backend| backend.add_to_key(kind.key()));
@@ -193,9 +180,7 @@ impl<'a> Split<'a> {
         let missed = Mutex::new(BTreeSet::new());
         let outputs = link.run(&Vec::from_iter(tasks), |number| {
             lock(&missed).insert(number);
-            let waiting = lock(&self.waiting).0.remove(&keys[number].text);
-            let source = waiting.map_or_else(|| anyhow::Ok(self.render(&units[number])?.0), Ok)?;
-            ensure!(digest(&source) == keys[number].text, "a unit's text does not match its key");
+            let source = texts.take(&units[number], &keys[number])?;
             if let (Source::Unit { text, .. }, true) = (&source, session.keeps_files()) {
                 session.scratch.write(&link.file(&format!("{name}-{number}.ll")), text)?;
             }
@@ -204,9 +189,8 @@ impl<'a> Split<'a> {
         if *kind == kinds::LTO {
             let missed: Vec<_> = lock(&missed).iter().map(|number| &units[*number]).collect();
             let settings = settings[0].clone().finish();
-            super::reasons::record(link, &self.source, &self.summaries, settings, &missed);
+            super::reasons::record(link, source, summaries, settings, &missed);
         }
-        *lock(&self.waiting) = Default::default();
         Ok((outputs, keys))
     }
 
@@ -230,58 +214,6 @@ impl<'a> Split<'a> {
     fn symbol(&self, member: &Member) -> BString {
         let global = &self.summaries[member.module].globals[member.global];
         member.promoted.clone().unwrap_or_else(|| global.name.clone())
-    }
-
-    fn render(&self, unit: &Unit) -> Result<(Source, UnitKey)> {
-        let modules: HashSet<_> = unit.members.iter().map(|member| member.module).collect();
-        let load = |module| Ok((module, self.source.listing(module)?));
-        let listings: Vec<_> = modules.into_iter().map(load).collect::<Result<_>>()?;
-        let sources = Sources {
-            family: self.link.family,
-            is_for_linker: self.link.route.compiler == Compiler::Programs,
-            flags: &self.plan.flags,
-            summaries: &self.summaries,
-            listings: listings.iter().map(|(module, listing)| (*module, &**listing)).collect(),
-        };
-        let Rendered { text, stand_ins, exposed } = ir::render(unit, &sources);
-        let lasting =
-            exposed.iter().filter(|name| unit.part != Part::Alone && !scaffold::is_skeleton(name));
-        let lasting = lasting.cloned().collect();
-        let source = Source::Unit { text, exposed };
-        let key = UnitKey { text: digest(&source), stand_ins, exposed: lasting };
-        Ok((source, key))
-    }
-
-    /// A unit is cached under its exact text. Its plan, which fixes that text, leads there faster.
-    fn key(&self, unit: &Unit) -> Result<UnitKey> {
-        // Two files may have one content, so the key also says which members share a module.
-        let mut places = HashMap::new();
-        let members = unit.members.iter().map(|member| {
-            let next = places.len();
-            (*places.entry(member.module).or_insert(next), member)
-        });
-        let members: Vec<_> = members.collect();
-        let mut modules: Vec<_> = places
-            .into_iter()
-            .map(|(module, place)| (place, self.source.modules[module].module.scanned().hash))
-            .collect();
-        modules.sort_by_key(|(place, _)| *place);
-        let key = kinds::UNIT_KEY
-            .key()
-            .field("LLVM", &self.source.reader_identity())
-            .field("for the linker", &(self.link.route.compiler == Compiler::Programs))
-            .field("flags", &self.plan.flags)
-            .field("stands alone", &(unit.part == Part::Alone))
-            .field("members", &(modules, members));
-        self.link.session.cached(&key.finish(), || {
-            let (source, key) = self.render(unit)?;
-            let (texts, size) = &mut *lock(&self.waiting);
-            *size += source.size();
-            if *size <= MAX_WAITING {
-                texts.insert(key.text, source);
-            }
-            Ok(key)
-        })
     }
 
     /// Checks that an object defines what its unit exposes, and needs no other definition than was

@@ -1,8 +1,9 @@
 //! Links an image as one module, as stock does.
 
 use super::assemble::{Compiled, Objects};
-use super::image_link::{Built, ImageLink, Step};
+use super::image_link::{Built, ImageLink};
 use super::selection::Selection;
+use super::tools::Step;
 use crate::format::bitcode;
 use crate::format::target::Family;
 use crate::ir::StandIns;
