@@ -72,6 +72,8 @@ pub struct Global {
     /// In a section that the program named, whose contents and order it may rely on.
     pub has_own_section: bool,
     pub address_space: u32,
+    /// A variable's, in bytes; zero if it states none.
+    pub alignment: u32,
     pub calls_indirectly: bool,
     /// It is never inlined, and has neither arguments nor a result.
     pub stands_alone: bool,

@@ -60,7 +60,9 @@ impl Parser<'_> {
 
         let (typed, value) = tail.split_at(tail.len() - rest.len() + term_length(rest));
         let value = value.strip_prefix(b" ").unwrap_or(value);
-        let align = term_after(value, ", align ").map(|bytes| [b", align ", bytes].concat());
+        let align = term_after(value, ", align ");
+        global.alignment = align.and_then(lexer::number).unwrap_or(0);
+        let align = align.map(|bytes| [b", align ", bytes].concat());
         let mut listed = ListedGlobal {
             head: self.piece(thread_local.unwrap_or_default())?,
             bare_tail: self.piece(&[typed, &align.unwrap_or_default()].concat())?,
