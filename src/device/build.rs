@@ -7,7 +7,7 @@ use super::route::Caching;
 use super::selection::{Selection, complained_of};
 use super::split::{Split, Unplanned};
 use crate::args::linker::Role;
-use crate::exec::in_parallel;
+use crate::exec::{ToolFailed, in_parallel};
 use crate::format::symbols::{self, Symbol};
 use crate::format::target::Family;
 use crate::llvm::Rejected;
@@ -16,7 +16,7 @@ use crate::plan::Grain;
 use crate::session::ForStock;
 use crate::stage::{Basis, Uncacheable};
 use anyhow::{Context, Result};
-use bstr::BString;
+use bstr::{BString, ByteSlice};
 use std::collections::BTreeSet;
 
 const FAILED_TOOL: &str = "a tool that failed on the units";
@@ -187,7 +187,10 @@ impl ImageLink<'_> {
 
 /// Whether an error follows from the units alone, and so would happen again.
 fn is_lasting(error: &anyhow::Error) -> bool {
+    // nvlink says so if a callee has more registers than a kernel's launch bounds allow.
+    let is_over_bounds = |failed: &ToolFailed| failed.output.contains_str("max regcount");
     error.is::<Rejected>()
+        || error.downcast_ref().is_some_and(is_over_bounds)
         || error.is::<Unplanned>()
         || error.is::<Uncovered>()
         || complained_of(error).next().is_some()

@@ -14,7 +14,7 @@ use crate::ir::scaffold::{self, PROBE};
 use crate::ir::{Calls, Part, Unit};
 use crate::llvm::{Output, Source};
 use crate::sched::work::Task;
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 use bstr::BString;
 
 static CODE: Kind = Kind { stage: "lto", name: "code", counted: false, remote: true };
@@ -40,13 +40,22 @@ pub struct Optimised<'a> {
 }
 
 impl ImageLink<'_> {
-    /// `calls` are those in the unit with the callers.
-    pub(super) fn generate_code(&self, units: Vec<Optimised>, calls: &Calls) -> Result<()> {
+    /// Passes over the units that stand alone, which are code already.
+    pub(super) fn generate_code(&self, mut units: Vec<Optimised>) -> Result<()> {
+        units.retain(|optimised| optimised.unit.part != Part::Alone);
+        if units.is_empty() {
+            return Ok(());
+        }
         let (mut callees, mut callers): (Vec<_>, Vec<_>) =
             units.into_iter().partition(|optimised| optimised.unit.part == Part::Callees);
         if self.family != Family::Amdgpu {
             callers.append(&mut callees);
             return self.generate(&mut callers, |text| (text.into(), None));
+        }
+        if callees.iter().any(|unit| scaffold::has_memory_of_its_own(&unit.output.bytes)) {
+            return Err(
+                Uncovered(anyhow!("a callee has shared memory that no kernel knows of")).into()
+            );
         }
         self.generate(&mut callees, |text| (scaffold::finish_callees(text), None))?;
         let needs = callees.iter().map(|unit| Needs::of(&unit.output.bytes));
@@ -57,6 +66,7 @@ impl ImageLink<'_> {
         };
         callees.iter_mut().try_for_each(|unit| elf_edit::rename(&mut unit.output.bytes, hide))?;
         let registers = coverage::most_registers(&needs);
+        let calls = Calls::in_text(callers.first().map_or(&[], |unit| &unit.output.bytes));
         self.generate(&mut callers, |text| scaffold::finish_callers(text, registers))?;
         let reaching = calls.reaching_pointers();
         let check = |unit: &Optimised| {

@@ -12,7 +12,7 @@ use crate::cache::Kind;
 use crate::exec::in_parallel;
 use crate::format::target::Family;
 use crate::format::{amdgpu_note, symbols};
-use crate::ir::{Calls, Entry, Member, Part, Role, Summary, Unit, scaffold};
+use crate::ir::{self, Calls, Entry, Member, Part, Role, Summary, Unit, scaffold};
 use crate::llvm::{Output, Source};
 use crate::obstacle::Refusal;
 use crate::plan::{self, Cutting, Grain, Plan, Program};
@@ -21,7 +21,7 @@ use crate::sched::work::Task;
 use crate::{kinds, lock};
 use anyhow::{Result, ensure};
 use bstr::BString;
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::Mutex;
 
 /// The object with OpenMP's source locations. Nothing in it is optimised, and it holds paths.
@@ -98,35 +98,22 @@ impl<'a> Split<'a> {
     }
 
     pub fn compile(&mut self) -> Result<Objects> {
-        let mut rounds = 1..;
-        let (mut objects, mut keys) = loop {
-            let units = &self.plan.units;
-            let (mut outputs, keys) = self.optimise(units, &kinds::LTO, "unit")?;
-            let callers = units.iter().position(|unit| unit.part == Part::Callers);
-            let calls = Calls::in_text(callers.map_or(&[], |number| &outputs[number].bytes));
-            let found =
-                callers.map(|number| self.callees_named(&units[number], &keys[number], &calls));
-            match (found.filter(|found| !found.is_empty()), &mut self.cutting) {
-                (Some(found), Cutting::AllBut(excepted)) if rounds.next() < Some(MOST_PLANS) => {
-                    excepted.extend(found)
-                }
-                (Some(_), cutting) => *cutting = Cutting::Nothing,
-                (None, _) => {
-                    let optimised = units.iter().zip(&keys).zip(&mut outputs);
-                    let optimised = optimised.filter(|((unit, _), _)| unit.part != Part::Alone);
-                    let optimised = optimised.map(|((unit, key), output)| Optimised {
-                        unit,
-                        exposed: &key.exposed,
-                        output,
-                    });
-                    if self.has_callees() {
-                        self.link.generate_code(optimised.collect(), &calls)?;
-                    }
-                    break (self.finish(units, outputs, &keys, "unit")?, keys);
-                }
+        let (mut outputs, mut keys) = self.optimise(&self.plan.units, &kinds::LTO, "unit")?;
+        for round in 1.. {
+            let found = self.wrongly_cut(&outputs, &keys);
+            match &mut self.cutting {
+                _ if found.is_empty() => break,
+                Cutting::AllBut(excepted) if round < MOST_PLANS => excepted.extend(found),
+                cutting => *cutting = Cutting::Nothing,
             }
             self.make_plan().map_err(|refusal| Unplanned(refusal.obstacle.to_string()))?;
-        };
+            (outputs, keys) = self.optimise(&self.plan.units, &kinds::LTO, "unit")?;
+        }
+        let units = self.plan.units.iter().zip(&keys).zip(&mut outputs);
+        let optimised =
+            units.map(|((unit, key), output)| Optimised { unit, exposed: &key.exposed, output });
+        self.link.generate_code(optimised.collect())?;
+        let mut objects = self.finish(&self.plan.units, outputs, &keys, "unit")?;
         let mut imports = BTreeSet::new();
         for (unit, object) in self.plan.units.iter().zip(&objects.files) {
             imports.extend(self.check(unit, object)?);
@@ -144,16 +131,38 @@ impl<'a> Split<'a> {
         Ok(objects)
     }
 
-    /// The callees that the optimiser has found behind pointers. It must have their code: to inline
-    /// it, and on AMD GPUs to count its stack and work-group memory.
-    fn callees_named(&self, callers: &Unit, key: &UnitKey, calls: &Calls) -> Vec<Entry> {
-        let real = |name: &BString| key.stand_ins.restore(name).map_or(name.clone(), BString::from);
-        let named: HashSet<_> = calls.named().into_iter().map(real).collect();
-        let is_named = |member: &&Member| {
-            self.plan.behind_pointers.contains(&member.entry())
-                && named.contains(&self.symbol(member))
+    /// What the optimised units show to belong with the callers, or nowhere.
+    fn wrongly_cut(&self, outputs: &[Output], keys: &[UnitKey]) -> Vec<Entry> {
+        let units = || self.plan.units.iter().zip(outputs).zip(keys);
+        let Some(((callers, text), key)) =
+            units().find(|((unit, _), _)| unit.part == Part::Callers)
+        else {
+            return Vec::new();
         };
-        callers.members.iter().filter(is_named).map(Member::entry).collect()
+        let is_amd = self.link.family == Family::Amdgpu;
+        let real = |name: &BString| key.stand_ins.restore(name).map_or(name.clone(), BString::from);
+        let called: HashSet<_> =
+            Calls::in_text(&text.bytes).named().into_iter().map(real).collect();
+        let mentioned: HashSet<_> = ir::mentioned(&text.bytes).iter().map(real).collect();
+        // The callers need the code of a function that they call by name: to inline it, and for AMD
+        // to count its stack. Nor may AMD kernels pay for a function that is no longer pointed to.
+        let is_misplaced = |member: &&Member| {
+            let name = self.symbol(member);
+            self.plan.behind_pointers.contains(&member.entry())
+                && (called.contains(&name) || is_amd && !mentioned.contains(&name))
+        };
+        let mut found: Vec<_> =
+            callers.members.iter().filter(is_misplaced).map(Member::entry).collect();
+        let laid_out = callers.members.iter().filter(|member| member.role == Role::LaidOut);
+        let mut unused: BTreeMap<_, _> = laid_out.map(Member::entry).enumerate().collect();
+        for ((_, callees), _) in units().filter(|((unit, _), _)| unit.part == Part::Callees) {
+            if !unused.is_empty() {
+                let is_used = scaffold::memory_in_use(&callees.bytes);
+                unused.retain(|place, _| is_used.get(*place) == Some(&false));
+            }
+        }
+        found.extend(unused.into_values());
+        found
     }
 
     /// Makes code of the units that stand alone, and optimised text of the others.

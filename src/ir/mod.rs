@@ -29,7 +29,7 @@ mod writer;
 pub use flags::Flags;
 pub use keywords::Linkage;
 pub use listing::Listing;
-pub use optimised::Calls;
+pub use optimised::{Calls, mentioned};
 pub use parse::{kernels, parse};
 pub use render::{Rendered, Sources, render};
 pub use stand_ins::{RESERVED_PREFIX, StandIns, plain};

@@ -20,6 +20,13 @@ pub(super) fn definitions(text: &[u8]) -> impl Iterator<Item = Definition> {
     })
 }
 
+/// The globals that anything refers to.
+pub fn mentioned(text: &[u8]) -> HashSet<BString> {
+    let lines = text.lines().filter(|line| !line.starts_with(b"declare "));
+    let globals = lines.flat_map(references).filter(|found| found.sigil == b'@');
+    globals.map(|found| lexer::unquote(found.name)).collect()
+}
+
 /// Who calls whom. `None` stands for a call through a pointer.
 pub struct Calls(HashMap<BString, HashSet<Option<BString>>>);
 

@@ -14,7 +14,7 @@ const SKELETON: &str = "__offlink_unit_skeleton";
 /// Memory that only one kernel reaches would be laid out with that kernel's own.
 const SKELETON_KERNELS: [&str; 2] = ["__offlink_unit_skeleton_a", "__offlink_unit_skeleton_b"];
 pub const PROBE: &str = "__offlink_unit_probe";
-/// An array of 32-bit numbers: the size of the common memory, and each variable's offset in it.
+/// An array of 32-bit numbers: the size of the common memory, and each variable's offset in it or -1.
 pub const LAYOUT: &str = "__offlink_unit_layout";
 /// Where each kernel's dynamic memory begins. Only the unit with the kernels can know.
 const DYNAMIC_TABLE: &str = "__offlink_unit_dynamic_table";
@@ -56,6 +56,32 @@ pub(super) fn skeleton(variables: &[Vec<u8>]) -> (Vec<u8>, impl Iterator<Item = 
 
 pub fn is_skeleton(name: &[u8]) -> bool {
     name.starts_with(SKELETON.as_bytes())
+}
+
+/// For each variable of the skeleton, whether the other code of an optimised unit may still use it.
+pub fn memory_in_use(optimised: &[u8]) -> Vec<bool> {
+    let (skeleton, code): (Vec<_>, Vec<_>) =
+        definitions(optimised).partition(|found| is_skeleton(&found.name));
+    let within_another = format!("(%{COMMON_MEMORY}.t, {MEMORY_POINTER}");
+    let is_used = |pointer: Option<&[u8]>| {
+        let Some(pointer) = pointer else { return true };
+        // The first variable's pointer is a part of the others' too.
+        let is_whole = |text: &[u8], at: usize| !text[..at].ends_with(within_another.as_bytes());
+        let mut texts = code.iter().map(|function| &optimised[function.span.clone()]);
+        texts.any(|text| text.find_iter(pointer).any(|at| is_whole(text, at)))
+    };
+    skeleton.into_iter().flat_map(|found| pointers(&optimised[found.span])).map(is_used).collect()
+}
+
+/// Whether a unit of callees has work-group memory that is neither common to all units nor dynamic.
+pub fn has_memory_of_its_own(optimised: &[u8]) -> bool {
+    let is_own = |line: &[u8]| {
+        let is_variable =
+            line.starts_with(b"@") && !line.starts_with_str(format!("@{COMMON_MEMORY} "));
+        let its_type = lexer::term_after(line, " addrspace(3) global ").filter(|_| is_variable);
+        its_type.is_some_and(|its_type| !its_type.starts_with(b"[0 x "))
+    };
+    optimised.lines().any(is_own)
 }
 
 /// The optimised text of a unit of callees, ready for code generation.
@@ -114,8 +140,8 @@ fn without_skeleton(optimised: &[u8]) -> (Vec<u8>, Vec<String>) {
     for Definition { span, .. } in definitions(optimised).filter(|found| is_skeleton(&found.name)) {
         text.extend(&optimised[from..span.start]);
         from = span.end;
-        let operands = optimised[span].lines().filter_map(|line| line.split_once_str("\"v\""));
-        places.extend(operands.map(|(_, operands)| place(operands)));
+        let place = |pointer: &[u8]| offset(&pointer.to_str_lossy());
+        places.extend(pointers(&optimised[span]).map(|found| found.map_or("i32 -1".into(), place)));
     }
     text.extend(&optimised[from..]);
     let mut text = text.replace(LLVMS_TABLE, DYNAMIC_TABLE);
@@ -136,11 +162,13 @@ fn without_skeleton(optimised: &[u8]) -> (Vec<u8>, Vec<String>) {
     (text, vec![format!("ptr addrspacecast (ptr addrspace(4) @{LAYOUT} to ptr)")])
 }
 
-/// A variable's offset, or -1 if it is looked up for each kernel, as dynamic memory is.
-fn place(operands: &[u8]) -> String {
-    let operand = lexer::items(operands).0.first().copied().unwrap_or_default();
-    let value = operand.find("getelementptr").or_else(|| operand.find_byte(b'@'));
-    value.map_or("i32 -1".to_owned(), |start| offset(&operand[start..].to_str_lossy()))
+/// The constant that points to each variable of a skeleton. Dynamic memory has none: it is looked up.
+fn pointers(skeleton: &[u8]) -> impl Iterator<Item = Option<&[u8]>> {
+    skeleton.lines().filter_map(|line| line.split_once_str("\"v\"")).map(|(_, operands)| {
+        let operand = *lexer::items(operands).0.first()?;
+        let start = operand.find("getelementptr").or_else(|| operand.find_byte(b'@'))?;
+        Some(&operand[start..])
+    })
 }
 
 fn offset(pointer: &str) -> String {

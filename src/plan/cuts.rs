@@ -9,6 +9,7 @@ use super::grouping::{self, Grain};
 use crate::format::target::Family;
 use crate::ir::{Entry, Shape, Use};
 use bstr::{BString, ByteSlice};
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashSet};
 
 /// In instructions. Less code than this behind pointers is quicker to compile in one piece.
@@ -20,6 +21,7 @@ const LARGE_FUNCTION: u64 = 300;
 #[derive(Debug, Clone)]
 pub enum Cutting {
     Nothing,
+    /// Nor do these count among the work-group memory of callees.
     AllBut(HashSet<Entry>),
 }
 
@@ -31,7 +33,7 @@ pub struct Cuts {
     pub called_by_name: HashSet<Node>,
     /// The work-group memory that callees use, in an order that does not follow the command line.
     pub memory: Vec<Node>,
-    /// A declaration of each array of theirs that gets its size at launch.
+    /// The most aligned declaration of each array of theirs that gets its size at launch.
     pub dynamic_memory: Vec<Entry>,
 }
 
@@ -79,7 +81,7 @@ impl Cuts {
         if grain == Grain::Balanced && size(&cuts.callees) < WORTH_CUTTING {
             return Cuts::default();
         }
-        cuts.find_memory(facts);
+        cuts.find_memory(facts, excepted);
         cuts
     }
 
@@ -97,38 +99,28 @@ impl Cuts {
         }
     }
 
-    fn find_memory(&mut self, facts: &Facts) {
+    fn find_memory(&mut self, facts: &Facts, excepted: &HashSet<Entry>) {
         let (graph, nodes) = (facts.graph, &facts.graph.nodes);
-        let has_memory = |node: &Node| {
-            let mut declared = graph.declarations_used_by(*node);
-            facts.is_per_launch(*node)
-                || declared.any(|(_, global)| facts.is_workgroup_memory(global))
+        let reached = graph.live(self.callees.iter().copied());
+        let is_wanted = |node: &&Node| {
+            facts.is_per_launch(**node) && !excepted.contains(&nodes[**node].entry())
         };
-        let mut reached = graph.live(self.callees.iter().copied());
-        // For AMD, LLVM puts the memory of all functions behind pointers into one block.
-        if facts.family == Family::Amdgpu && reached.iter().any(has_memory) {
-            let is_pointed_to = |node: &Node| {
-                nodes[*node].global.shape == Shape::Function
-                    && !graph.is_runtime(*node)
-                    && facts.users[*node].iter().any(|(_, how)| *how == Use::Address)
-            };
-            reached = graph.live(facts.live.iter().copied().filter(is_pointed_to));
-        }
-        let mut dynamic = BTreeMap::new();
-        for node in reached {
-            self.memory.extend(facts.is_per_launch(node).then_some(node));
-            for (entry, global) in graph.declarations_used_by(node) {
-                if facts.is_workgroup_memory(global) {
-                    let rank = (&graph.summaries[entry.0].source, entry);
-                    let best = dynamic.entry(&global.name).or_insert(rank);
-                    *best = rank.min(*best);
-                }
-            }
+        self.memory.extend(reached.iter().filter(is_wanted));
+        let declared = |users: &[Node]| {
+            let all = users.iter().flat_map(|node| graph.declarations_used_by(*node));
+            Vec::from_iter(all.filter(|(_, global)| facts.is_workgroup_memory(global)))
+        };
+        let mut dynamic = BTreeMap::from_iter(
+            declared(&reached).into_iter().map(|(_, global)| (&global.name, None)),
+        );
+        for (entry, global) in if dynamic.is_empty() { Vec::new() } else { declared(&facts.live) } {
+            let rank = (global.alignment, Reverse(&graph.summaries[entry.0].source), entry);
+            dynamic.entry(&global.name).and_modify(|best| *best = Some(rank).max(*best));
         }
         self.memory.sort_by_key(|node| {
             (&nodes[*node].global.name, &graph.summaries[nodes[*node].module].source, *node)
         });
-        self.dynamic_memory = dynamic.into_values().map(|(_, entry)| entry).collect();
+        self.dynamic_memory = dynamic.into_values().flatten().map(|(.., entry)| entry).collect();
     }
 
     pub fn has(&self, node: Node) -> bool {

@@ -174,3 +174,37 @@ fn the_check_of_finished_objects_catches_damage() {
         assert!(complaint.contains(expected), "{expected} is not in {complaint:?}");
     }
 }
+
+#[test]
+fn kernels_do_not_pay_for_what_the_optimiser_removes() {
+    let project = Project::new("hip22");
+    let tile = "static __attribute__((shared)) int tile[9000]; tile[x] = x; x = tile[x ^ 1];";
+    project.write("table.h", HEADER);
+    project.build("crowded.cpp", &functions(70));
+    project.build("tracing.cpp", "__device__ bool is_tracing() { return false; }");
+    project.build(
+        "main.cpp",
+        &format!(
+            "#include \"table.h\"
+            __attribute__((shared)) int small[3], large[100];
+            __device__ bool is_tracing();
+            __device__ int traced(int x) {{ if (is_tracing()) {{ {tile} }} return small[x]; }}
+            __device__ int (*table[])(int) = {{first, traced}};
+            __global__ void k(int *p) {{ if (is_tracing()) table[0] = second; small[*p] = 1; *p = table[*p](1); }}
+            int main() {{}}"
+        ),
+    );
+    finely(&project, "main.o crowded.o tracing.o -o app").quietly();
+    assert_eq!(project.bypasses(), [""; 0]);
+    assert!(project.read("app").contains_str(scaffold::PROBE));
+    project.stock("main.o crowded.o tracing.o -o stock").passes();
+    assert_eq!(project.kernels_that_need_more("app", "stock"), [""; 0]);
+}
+
+#[test]
+fn shared_memory_that_is_looked_up_for_each_kernel_stays_with_the_kernels() {
+    let project = with_table("hip22");
+    let option = "-Xoffload-linker -mllvm=-amdgpu-lower-module-lds-strategy=table";
+    finely(&project, &format!("kernels.o functions.o {option} -o app")).quietly();
+    assert_eq!(project.bypasses(), ["functions not split from their callers"]);
+}
