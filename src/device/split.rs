@@ -234,6 +234,13 @@ impl<'a> Split<'a> {
         let imports: HashSet<_> = with_role(|role| matches!(role, Role::Imported { .. })).collect();
         let mut exposed: HashSet<_> =
             with_role(|role| matches!(role, Role::Exposed { .. })).collect();
+        // AMD objects define no work-group memory, though their debug information may name it.
+        let is_in_workgroup = |name: &BString| {
+            let mut globals =
+                unit.members.iter().map(|m| &self.summaries[m.module].globals[m.global]);
+            globals
+                .any(|global| global.name == *name && global.address_space == ir::WORKGROUP_MEMORY)
+        };
         let mut needed = Vec::new();
         for symbol in symbols::read_elf(object)?.into_iter().filter(|symbol| !symbol.local) {
             // A cubin lists a texture as undefined, though it defines it.
@@ -245,6 +252,7 @@ impl<'a> Split<'a> {
             // On a CPU, any code may call the one real definition.
             let is_planned = imports.contains(&symbol.name)
                 || self.selection.resolution.prevailing(&symbol.name).is_none()
+                || self.link.family == Family::Amdgpu && is_in_workgroup(&symbol.name)
                 || self.link.family == Family::Cpu && self.plan.exposed.contains(&symbol.name);
             ensure!(
                 is_planned,

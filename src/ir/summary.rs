@@ -8,6 +8,9 @@ use bstr::BString;
 use serde::{Deserialize, Serialize};
 use std::collections::HashSet;
 
+/// On both kinds of GPU, the address space that lives for one launch of one work-group.
+pub const WORKGROUP_MEMORY: u32 = 3;
+
 #[derive(Debug, Default, Clone, Serialize, Deserialize)]
 pub struct Summary {
     /// Definitions and declarations, in the module's order.

@@ -3,11 +3,9 @@
 use super::checks;
 use super::graph::{Graph, Node};
 use crate::format::target::Family;
-use crate::ir::{Global, Shape, Use};
+use crate::ir::{Global, Shape, Use, WORKGROUP_MEMORY};
 use crate::obstacle::Refusal;
 
-/// On both kinds of GPU: memory that lives for one launch of one work-group.
-const WORKGROUP_MEMORY: u32 = 3;
 /// 64 KiB for the whole image.
 const NVPTX_CONSTANT_BANK: u32 = 4;
 /// In bytes of IR text. The value of a larger constant is not repeated in each unit.
