@@ -11,7 +11,7 @@ pub use host_bitcode::HostBitcode;
 pub use pool::{Pools, Rejected, WorkerFailed};
 
 use crate::resolve::Fate;
-use bstr::BString;
+use bstr::{BString, ByteSlice};
 use serde::{Deserialize, Serialize};
 
 #[derive(Serialize, Deserialize)]
@@ -99,6 +99,19 @@ const BASE_MEMORY: u64 = 64 << 20;
 const BITCODE_EXPANSION: u64 = 60;
 
 impl Job {
+    /// Whether it needs a worker to itself. LLVM schedules this intrinsic by counters that it never
+    /// resets, so one module would change the next one's code.
+    fn leaves_traces(&self) -> bool {
+        let has_it = |code: &BString| code.contains_str("llvm.amdgcn.iglp.opt");
+        match self {
+            Job::Compile(Compile { source: Source::Unit { text, .. }, .. }) => has_it(text),
+            Job::Compile(Compile { source: Source::Modules(modules), .. }) => {
+                modules.iter().any(|module| has_it(&module.code))
+            }
+            _ => false,
+        }
+    }
+
     /// A generous guess at the memory that the job needs.
     pub fn memory(&self) -> u64 {
         match self {

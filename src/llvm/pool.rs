@@ -66,11 +66,14 @@ impl Pools {
     }
 
     fn attempt(&self, setup: &Setup, job: &Job) -> Result<Output> {
-        let idle = lock(&self.idle).get_mut(setup).and_then(Vec::pop);
+        let is_apart = job.leaves_traces();
+        let idle = lock(&self.idle).get_mut(setup).filter(|_| !is_apart).and_then(Vec::pop);
         let mut worker = idle.map_or_else(|| Worker::start(setup), Ok)?;
         let Ok(reply) = worker.ask(job) else { return Err(worker.cause_of_death()) };
         let diagnostics = worker.new_stderr();
-        lock(&self.idle).entry(setup.clone()).or_default().push(worker);
+        if !is_apart {
+            lock(&self.idle).entry(setup.clone()).or_default().push(worker);
+        }
         match reply {
             Ok(_) if diagnostics.lines().any(|line| line.starts_with(b"error:")) => {
                 Err(Rejected(diagnostics.to_string()).into())

@@ -125,3 +125,40 @@ fn a_report_that_the_device_linker_writes_is_written_on_every_link() {
         std::fs::remove_file(project.path("why.txt")).unwrap();
     }
 }
+
+#[test]
+fn a_unit_with_a_scheduling_hint_does_not_depend_on_the_one_before() {
+    let project = Project::new("hip22");
+    let kernel = |name: &str, offset: u32| {
+        format!(
+            "typedef float Floats __attribute__((ext_vector_type(4)));
+            typedef _Float16 Halves __attribute__((ext_vector_type(4)));
+            __global__ void {name}(const Halves *__restrict in, Floats *__restrict out, int n) {{
+              __attribute__((shared)) Halves tiles[2][8][64];
+              int t = __builtin_amdgcn_workitem_id_x() & 63; Floats sums[4] = {{}};
+              for (int k = 0; k < n; k++) {{
+                __builtin_amdgcn_iglp_opt(1);
+                _Pragma(\"unroll\") for (int i = 0; i < 4; i++) {{
+                  Halves next = in[(k * 8 + i) * 64 + t + {offset}];
+                  _Pragma(\"unroll\") for (int j = 0; j < 4; j++)
+                    sums[j] = __builtin_amdgcn_mfma_f32_16x16x16f16(tiles[k & 1][i][t ^ j], tiles[k & 1][i + 4][t ^ j + 4], sums[j], 0, 0, 0);
+                  tiles[~k & 1][i * 2][t] = next;
+                }}
+                __builtin_amdgcn_s_barrier();
+              }}
+              for (int j = 0; j < 4; j++) out[t * 4 + j] = sums[j];
+            }}"
+        )
+    };
+    let link = || {
+        let mut link = project.link("a.o b.o -o app");
+        link.env("OFFLINK_JOBS", "1");
+        link
+    };
+    project.build("a.cpp", &(kernel("a", 1) + "int main() {}"));
+    for offset in [2, 3] {
+        project.build("b.cpp", &kernel("b", offset));
+        link().passes();
+    }
+    assert!(project.read("app") == project.cold(link()));
+}
