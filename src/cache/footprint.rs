@@ -73,8 +73,10 @@ impl Footprint {
                 .collect()
         };
         let listings: Vec<BTreeSet<_>> = self.listings.iter().map(names_in).collect();
-        let contents: Vec<_> =
-            files.iter().map(|(path, _, hash)| (path.as_os_str(), hash)).collect();
+        // A search for a program passes over what cannot be run.
+        let contents =
+            files.iter().map(|(path, stamp, hash)| (path.as_os_str(), hash, stamp.is_executable));
+        let contents: Vec<_> = contents.collect();
         Snapshot { digest: digest(&(self, aliases, contents, listings)), files }
     }
 }

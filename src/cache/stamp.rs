@@ -25,6 +25,7 @@ pub struct Stamp {
     modified: (i64, i64),
     changed: (i64, i64),
     has_birth_time: bool,
+    pub(super) is_executable: bool,
 }
 
 impl Stamp {
@@ -36,6 +37,7 @@ impl Stamp {
             modified: (file.mtime(), file.mtime_nsec()),
             changed: (file.ctime(), file.ctime_nsec()),
             has_birth_time: file.created().is_ok(),
+            is_executable: file.mode() & 0o111 != 0,
         }
     }
 

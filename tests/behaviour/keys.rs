@@ -485,3 +485,18 @@ fn a_library_that_gnu_ld_finds_by_origin_counts() {
         assert!(text(&link.output().unwrap().stderr).contains("undefined reference to `needed'"));
     }
 }
+
+#[test]
+fn a_linker_that_becomes_executable_counts() {
+    let project = Project::sample("cpu22");
+    project.write(
+        "bin/ld",
+        format!("#!/bin/sh\ntouch {}\nexec /usr/bin/ld \"$@\"", project.path("ran").display()),
+    );
+    for is_run in [false, true] {
+        let mut link = project.link("main.o part.o -fuse-ld= --ld-path=/usr/bin/ld.lld-22 -o app");
+        link.env("COMPILER_PATH", project.path("bin")).passes();
+        assert_eq!(project.path("ran").exists(), is_run);
+        project.run("chmod +x bin/ld");
+    }
+}
