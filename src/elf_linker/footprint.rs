@@ -12,8 +12,7 @@ use crate::input::extract;
 use crate::input::files::{self, Inputs};
 use crate::session::Session;
 use crate::stage::Uncacheable;
-use crate::toolchain::libraries::{Needs, dirs_in, system_dirs, with_origin};
-use bstr::ByteSlice;
+use crate::toolchain::libraries::{Needs, dirs_in, expansions, system_dirs};
 use std::collections::{HashMap, HashSet};
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
@@ -175,19 +174,17 @@ impl Tracer<'_> {
             .all(Role::Rpath)
             .chain(line.all(Role::RpathLink))
             .flat_map(|arg| std::env::split_paths(&arg.value));
-        let given: Vec<_> = given.collect();
+        let given = given.flat_map(|dir| [line.under_sysroot(&dir), dir]);
+        let dirs: Vec<_> =
+            given.chain(dirs_in("LD_LIBRARY_PATH")).chain(dirs_in("LD_RUN_PATH")).collect();
         // GNU ld takes `$ORIGIN` for the directory of the library that needs another.
-        let relative = given.iter().filter(|dir| dir.as_os_str().as_bytes().contains(&b'$'));
         let mut expanded = Vec::new();
-        for dir in relative.map(|dir| dir.as_os_str().as_bytes()) {
-            for lib in ["lib", "lib64"] {
-                let dir = dir.replace("${LIB}", lib).replace("$LIB", lib);
-                expanded.extend(self.library_dirs.iter().map(|origin| with_origin(&dir, origin)));
-            }
+        for dir in
+            dirs.iter().map(|dir| dir.as_os_str().as_bytes()).filter(|dir| dir.contains(&b'$'))
+        {
+            expanded.extend(self.library_dirs.iter().flat_map(|origin| expansions(dir, origin)));
         }
-        self.add_dirs(expanded);
-        self.add_dirs(given.into_iter().flat_map(|dir| [line.under_sysroot(&dir), dir]));
-        self.add_dirs(dirs_in("LD_LIBRARY_PATH").into_iter().chain(dirs_in("LD_RUN_PATH")));
+        self.add_dirs(dirs.into_iter().chain(expanded));
         let of_system = system_dirs(&line.under_sysroot("/".as_ref()), &mut self.footprint);
         self.add_dirs(of_system);
     }

@@ -36,7 +36,7 @@ impl Needs {
             let dirs = || {
                 text()
                     .split_str(":")
-                    .flat_map(|dir| origins.iter().map(|origin| with_origin(dir, origin)))
+                    .flat_map(|dir| origins.iter().flat_map(|origin| expansions(dir, origin)))
             };
             match entry.d_tag.get(LE) {
                 elf::DT_NEEDED => needs.libraries.push(OsStr::from_bytes(text()).into()),
@@ -68,10 +68,14 @@ impl Needs {
     }
 }
 
-/// A directory of a run path, for a file in `origin`.
-pub fn with_origin(dir: &[u8], origin: &Path) -> PathBuf {
+/// What a directory of a run path may stand for, for a file in `origin`.
+pub fn expansions(dir: &[u8], origin: &Path) -> Vec<PathBuf> {
     let origin = origin.as_os_str().as_bytes();
-    OsStr::from_bytes(&dir.replace("${ORIGIN}", origin).replace("$ORIGIN", origin)).into()
+    let dir = dir.replace("${ORIGIN}", origin).replace("$ORIGIN", origin);
+    let with = |lib| OsStr::from_bytes(&dir.replace("${LIB}", lib).replace("$LIB", lib)).into();
+    let mut dirs: Vec<_> = ["lib64", "lib"].map(with).into();
+    dirs.dedup();
+    dirs
 }
 
 /// The libraries that the loader adds to every program.

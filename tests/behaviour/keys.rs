@@ -473,16 +473,24 @@ fn a_library_that_gnu_ld_finds_by_origin_counts() {
     project.write("late/empty.c", "int empty;");
     project.run("cc -shared -fPIC needed.c -o late/libneeded.so");
     project.run("cc -shared -fPIC user.c -Llate -lneeded -o libuser.so");
-    let late = project.path("late");
-    let args = format!(
-        "main.o part.o -fuse-ld=bfd -Wl,--no-as-needed,libuser.so,-rpath,$ORIGIN/lib,-rpath,{} -o app",
-        late.display()
-    );
-    project.link(&args).quietly();
-    project.run("mkdir lib");
-    project.run("cc -shared -fPIC late/empty.c -o lib/libneeded.so");
-    for mut link in [project.stock(&args), project.link(&args)] {
-        assert!(text(&link.output().unwrap().stderr).contains("undefined reference to `needed'"));
+    let (late, args) =
+        (project.path("late"), "main.o part.o -fuse-ld=bfd -Wl,--no-as-needed,libuser.so -o app");
+    for (early, dir) in [("$ORIGIN/lib", "lib"), ("$ORIGIN/sub/$LIB", "sub/lib64")] {
+        let path = format!("{early}:{}", late.display());
+        let links = || {
+            let mut by_variable = project.link(args);
+            by_variable.env("LD_RUN_PATH", &path);
+            [project.link(&format!("{args} -Wl,-rpath,{path}")), by_variable]
+        };
+        links().iter_mut().for_each(|link| drop(link.passes()));
+        project.run(&format!("mkdir -p {dir}"));
+        project.run(&format!("cc -shared -fPIC late/empty.c -o {dir}/libneeded.so"));
+        for mut link in links() {
+            assert!(
+                text(&link.output().unwrap().stderr).contains("undefined reference to `needed'"),
+                "{link:?}"
+            );
+        }
     }
 }
 
