@@ -52,6 +52,8 @@ impl Traits {
         let mut ask = |option| {
             let mut command = linker.command();
             command.arg(option).arg("-o").arg(session.scratch.path("probe")).env("LC_ALL", "C");
+            // A link's own `-m` overrides these, and the answer is to serve every link.
+            command.env_remove("LDEMULATION").env_remove("GNUTARGET");
             let mut attempt = || -> Result<_> {
                 let answer = exec::run(&mut command)?.stdout;
                 ensure!(!answer.is_empty(), "it printed nothing for {option}");
