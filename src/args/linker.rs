@@ -63,8 +63,8 @@ const WITH_VALUE: &[(Role, &str)] = &[
         Harmless,
         "m z e h O entry soname dynamic-linker hash-style wrap defsym exclude-libs init fini \
          export-dynamic-symbol undefined-glob unresolved-symbols compress-debug-sections icf \
-         pack-dyn-relocs image-base Ttext Tdata Tbss Ttext-segment section-start sort-section \
-         orphan-handling error-limit thread-count spare-dynamic-tags",
+         pack-dyn-relocs image-base Ttext Tdata Tbss Ttext-segment Trodata-segment Tldata-segment \
+         section-start sort-section orphan-handling error-limit thread-count spare-dynamic-tags",
     ),
 ];
 

@@ -186,7 +186,8 @@ impl Driver<'_> {
         for (number, arg) in self.request.host.args.iter().enumerate() {
             match arg.role {
                 Role::SearchDir => args.extend(["-L".into(), arg.value.clone()]),
-                Role::Sysroot => args.push(joined("--sysroot=", &arg.value)),
+                // Only for the linker: clang would look for GCC there, which need not be.
+                Role::Sysroot => args.extend(["-Xlinker".into(), joined("--sysroot=", &arg.value)]),
                 Role::Input | Role::MaybeInput if !is_library(arg.path()) => {}
                 Role::Input | Role::MaybeInput | Role::Library | Role::Rpath => {
                     let words = match by_arg.get(&number) {
@@ -229,6 +230,10 @@ impl Driver<'_> {
             .iter()
             .find(names_file)
             .map(|arg| Uncacheable::about(READS_OPTIONS, arg.display()));
+        // What that means depends on the machine, and machines may share a cache.
+        let is_native = |arg: &OsString| arg.as_bytes().ends_with(b"=native");
+        let doubt = doubt
+            .or(args.iter().any(is_native).then(|| Uncacheable::because("a native CPU device")));
         let (words, read) = match ANSWER.get::<Vec<OsString>>(session.cache, &base) {
             Some((words, _, footprint)) => (words, footprint),
             None => {
@@ -238,6 +243,7 @@ impl Driver<'_> {
                 if let Ok(snapshot) = session.watch.snapshot(&footprint)
                     && clang.doubt().is_none()
                     && doubt.is_none()
+                    && !words.iter().any(is_missing_start_file)
                 {
                     ANSWER.put(
                         session.cache,
@@ -277,6 +283,11 @@ impl Driver<'_> {
         }
         footprint
     }
+}
+
+/// clang names one without a directory if it has found no GCC or C library. That may change.
+fn is_missing_start_file(word: &OsString) -> bool {
+    word.as_bytes().starts_with(b"crt") && word.as_bytes().ends_with(b".o")
 }
 
 /// The words of the last command that a driver printed for `-###`.

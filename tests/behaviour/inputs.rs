@@ -646,3 +646,21 @@ fn rare_spellings_mean_what_they_mean_to_stock() {
         }
     }
 }
+
+#[test]
+fn a_sysroot_need_not_hold_gcc() {
+    let project = Project::sample("cpu22-lto");
+    project.run("mkdir -p root/usr/lib");
+    project.run("ln -s /usr/lib/x86_64-linux-gnu root/usr/lib");
+    project.run("ln -s /lib /lib64 root");
+    let sysroot = format!("--sysroot={} --gcc-toolchain=/usr", project.path("root").display());
+    project.link(&format!("main.o part.o {sysroot} -o app")).quietly();
+    assert_eq!(project.output_of("app"), "42");
+}
+
+#[test]
+fn the_address_of_a_segment_is_no_input() {
+    let project = Project::sample("cpu22");
+    project.link("main.o part.o -fuse-ld=bfd -Wl,-Trodata-segment,0x500000 -o app").quietly();
+    assert_eq!(project.output_of("app"), "42");
+}
