@@ -118,7 +118,7 @@ impl<'a> Renderer<'a> {
             writer.globals.insert(member.entry(), [b"@", &name[..]].concat());
             by_name.extend((!global.is_local()).then_some((&global.name, member.entry())));
         }
-        let (mut declarations, mut most_aligned) = (Vec::new(), HashMap::new());
+        let mut declarations = Vec::new();
         for member in self.unit.members.iter().filter(|member| member.has_body()) {
             for (used, _) in &sources.global(member.entry()).uses {
                 let entry = (member.module, *used as usize);
@@ -126,13 +126,6 @@ impl<'a> Renderer<'a> {
                     continue;
                 }
                 let global = sources.global(entry);
-                // Dynamic shared memory gets its place from its declaration, which must suit all users.
-                let best = most_aligned.entry(&global.name).or_insert(entry);
-                if global.alignment > sources.global(*best).alignment
-                    && global.address_space == sources.global(*best).address_space
-                {
-                    *best = entry;
-                }
                 let spelling = match by_name.get(&global.name) {
                     Some(meant) => cast(&writer.globals[meant], sources.global(*meant), global),
                     None => {
@@ -144,7 +137,7 @@ impl<'a> Renderer<'a> {
                 writer.globals.insert(entry, spelling);
             }
         }
-        declarations.into_iter().map(|entry| most_aligned[&sources.global(entry).name]).collect()
+        declarations
     }
 
     fn member(&mut self, member: &Member) {

@@ -9,8 +9,7 @@ use super::grouping::{self, Grain};
 use crate::format::target::Family;
 use crate::ir::{Entry, Shape, Use};
 use bstr::{BString, ByteSlice};
-use std::cmp::Reverse;
-use std::collections::{BTreeMap, HashSet};
+use std::collections::HashSet;
 
 /// In instructions. Less code than this behind pointers is quicker to compile in one piece.
 const WORTH_CUTTING: u64 = 5000;
@@ -33,7 +32,7 @@ pub struct Cuts {
     pub called_by_name: HashSet<Node>,
     /// The work-group memory that callees use, in an order that does not follow the command line.
     pub memory: Vec<Node>,
-    /// The most aligned declaration of each array of theirs that gets its size at launch.
+    /// A declaration of each array of theirs that gets its size at launch.
     pub dynamic_memory: Vec<Entry>,
 }
 
@@ -106,21 +105,10 @@ impl Cuts {
             facts.is_per_launch(**node) && !excepted.contains(&nodes[**node].entry())
         };
         self.memory.extend(reached.iter().filter(is_wanted));
-        let declared = |users: &[Node]| {
-            let all = users.iter().flat_map(|node| graph.declarations_used_by(*node));
-            Vec::from_iter(all.filter(|(_, global)| facts.is_workgroup_memory(global)))
-        };
-        let mut dynamic = BTreeMap::from_iter(
-            declared(&reached).into_iter().map(|(_, global)| (&global.name, None)),
-        );
-        for (entry, global) in if dynamic.is_empty() { Vec::new() } else { declared(&facts.live) } {
-            let rank = (global.alignment, Reverse(&graph.summaries[entry.0].source), entry);
-            dynamic.entry(&global.name).and_modify(|best| *best = Some(rank).max(*best));
-        }
         self.memory.sort_by_key(|node| {
             (&nodes[*node].global.name, &graph.summaries[nodes[*node].module].source, *node)
         });
-        self.dynamic_memory = dynamic.into_values().flatten().map(|(.., entry)| entry).collect();
+        self.dynamic_memory = facts.dynamic_memory_of(&reached).into_values().collect();
     }
 
     pub fn has(&self, node: Node) -> bool {

@@ -3,8 +3,10 @@
 use super::checks;
 use super::graph::{Graph, Node};
 use crate::format::target::Family;
-use crate::ir::{Global, Shape, Use, WORKGROUP_MEMORY};
+use crate::ir::{Entry, Global, Shape, Use, WORKGROUP_MEMORY};
 use crate::obstacle::Refusal;
+use bstr::BString;
+use std::collections::{BTreeMap, HashMap};
 
 /// 64 KiB for the whole image.
 const NVPTX_CONSTANT_BANK: u32 = 4;
@@ -21,6 +23,8 @@ pub struct Facts<'a> {
     pub live: Vec<Node>,
     /// What refers to each node, among the live ones.
     pub users: Vec<Vec<(Node, Use)>>,
+    /// For each array of work-group memory that gets its size at launch, the declaration to go by.
+    dynamic_memory: HashMap<&'a BString, Entry>,
     rpc_client: Option<Node>,
     is_only_loaded: Vec<bool>,
     /// Whether the program, rather than the runtime, can get hold of its address.
@@ -40,6 +44,7 @@ impl<'a> Facts<'a> {
             is_root: vec![false; count],
             live: Vec::new(),
             users: vec![Vec::new(); count],
+            dynamic_memory: HashMap::new(),
             rpc_client: None,
             is_only_loaded: vec![true; count],
             is_addressed: vec![false; count],
@@ -80,6 +85,7 @@ impl<'a> Facts<'a> {
         facts.live = graph.live(facts.roots.iter().copied());
         checks::check(&facts)?;
         facts.trace_uses();
+        facts.choose_dynamic_memory();
         Ok(facts)
     }
 
@@ -129,6 +135,35 @@ impl<'a> Facts<'a> {
         });
         // An address must be that of the one real definition.
         pointed_to.into_iter().for_each(|node| self.is_entangled[node] = true);
+    }
+
+    /// A linker goes by whichever declaration comes first, so code may rely on any one's alignment.
+    fn choose_dynamic_memory(&mut self) {
+        let mut chosen = HashMap::<_, (u32, Entry)>::new();
+        for (module, summary) in self.graph.summaries.iter().enumerate() {
+            for (index, global) in summary.globals.iter().enumerate() {
+                if !global.is_defined && self.is_workgroup_memory(global) {
+                    let best = chosen.entry(&global.name).or_insert((0, (module, index)));
+                    if global.alignment > best.0 {
+                        *best = (global.alignment, (module, index));
+                    }
+                }
+            }
+        }
+        self.dynamic_memory = chosen.into_iter().map(|(name, (_, entry))| (name, entry)).collect();
+    }
+
+    /// The dynamic memory that `users` need, by name: their own declarations, or a more aligned one.
+    pub fn dynamic_memory_of(&self, users: &[Node]) -> BTreeMap<&'a BString, Entry> {
+        let mut found = BTreeMap::new();
+        for (own, global) in users.iter().flat_map(|node| self.graph.declarations_used_by(*node)) {
+            if let Some(&best @ (module, index)) = self.dynamic_memory.get(&global.name) {
+                let is_enough =
+                    global.alignment == self.graph.summaries[module].globals[index].alignment;
+                found.entry(&global.name).or_insert(if is_enough { own } else { best });
+            }
+        }
+        found
     }
 
     pub fn takes_address_of_code(&self, node: Node) -> bool {

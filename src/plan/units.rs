@@ -7,7 +7,7 @@ use super::graph::Node;
 use super::grouping::{self, Grain, Grouper};
 use crate::format::symbols::Visibility;
 use crate::format::target::Family;
-use crate::ir::{self, Member, Naming, Part, Role, Shape, Unit};
+use crate::ir::{self, Entry, Member, Naming, Part, Role, Shape, Unit};
 use crate::resolve::Fate;
 use bstr::BString;
 use std::collections::{BTreeMap, HashMap, HashSet};
@@ -255,12 +255,28 @@ impl<'a> Layout<'a> {
         let laid_out: HashSet<_> = members.iter().map(Member::entry).collect();
         let others = reached.iter().filter(|node| !laid_out.contains(&nodes[**node].entry()));
         members.extend(others.map(|node| self.member(unit, *node)));
+        members.extend(self.dynamic_memory(&reached, &members));
         Unit {
             part,
             members,
             cost: grouping::cost(graph, reached.iter().copied().filter(is_own_code)),
             kernels: kernels.map(|kernel| kernel.name.clone()).collect(),
         }
+    }
+
+    /// The declarations of the dynamic memory that is not among `members`.
+    fn dynamic_memory(&self, reached: &[Node], members: &[Member]) -> Vec<Member> {
+        let (graph, mut declared) = (self.facts.graph, self.facts.dynamic_memory_of(reached));
+        let global = |(module, index): Entry| &graph.summaries[module].globals[index];
+        for member in members.iter().filter(|member| member.role == Role::LaidOut) {
+            declared.remove(&global(member.entry()).name);
+        }
+        let import = |entry @ (module, index): Entry| {
+            let role =
+                Role::Imported { visibility: global(entry).keywords.visibility, is_known: false };
+            Member { module, global: index, role, promoted: None }
+        };
+        declared.into_values().map(import).collect()
     }
 
     /// These come first, so that they have the same stand-ins everywhere: LLVM sorts them by name.
