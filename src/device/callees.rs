@@ -1,4 +1,4 @@
-//! Generates code for the units between which there are calls, once they have been optimised.
+//! Generates code for the units that were only optimised: those with calls between them, or constructors.
 //!
 //! This second step is cached by the optimised text, which many edits to a header leave as it is.
 //! Callees come first, since on AMD GPUs their callers' kernels must know what they need.
@@ -11,7 +11,7 @@ use crate::exec::in_parallel;
 use crate::format::elf_edit;
 use crate::format::target::Family;
 use crate::ir::scaffold::{self, PROBE};
-use crate::ir::{Calls, Part, Unit};
+use crate::ir::{Calls, Part, Unit, priorities};
 use crate::llvm::{Output, Source};
 use crate::sched::work::Task;
 use anyhow::{Result, anyhow};
@@ -48,7 +48,8 @@ impl ImageLink<'_> {
         }
         let (mut callees, mut callers): (Vec<_>, Vec<_>) =
             units.into_iter().partition(|optimised| optimised.unit.part == Part::Callees);
-        if self.family != Family::Amdgpu {
+        callers.iter_mut().for_each(|unit| priorities::restore(&mut unit.output.bytes));
+        if self.family != Family::Amdgpu || callees.is_empty() {
             callers.append(&mut callees);
             return self.generate(&mut callers, |text| (text.into(), None));
         }

@@ -18,6 +18,7 @@ mod metadata;
 mod names;
 mod optimised;
 mod parse;
+pub mod priorities;
 mod render;
 pub mod scaffold;
 mod stand_ins;

@@ -1,4 +1,4 @@
-//! Reads the calls in a unit that has been optimised, and is text again.
+//! Reads a unit that has been optimised, and is text again.
 
 use super::lexer::{self, find_unquoted, references};
 use bstr::{BString, ByteSlice};
@@ -18,6 +18,12 @@ pub(super) fn definitions(text: &[u8]) -> impl Iterator<Item = Definition> {
         let end = before + 1 + rest.find("\n}\n")? + "\n}\n".len();
         Some(Definition { name: lexer::unquote(name), span: before + 1..end })
     })
+}
+
+/// The line that defines a variable, without its end.
+pub(super) fn line_of(text: &[u8], variable: &str) -> Option<Range<usize>> {
+    let start = text.find(format!("\n@{variable} = "))? + 1;
+    Some(start..start + text[start..].find_byte(b'\n')?)
 }
 
 /// The globals that anything refers to.

@@ -5,8 +5,8 @@ use super::listing::{Listing, Table};
 use super::names::Names;
 use super::writer::Writer;
 use super::{
-    Entry, Flags, Global, Member, Naming, Role, Shape, StandIns, Summary, Unit, dispatch, lexer,
-    metadata, scaffold,
+    Entry, Flags, Global, Member, Naming, Part, Role, Shape, StandIns, Summary, Unit, dispatch,
+    lexer, metadata, priorities, scaffold,
 };
 use crate::format::symbols::Visibility;
 use crate::format::target::Family;
@@ -240,7 +240,7 @@ impl<'a> Renderer<'a> {
         }
         let writer = &mut self.writer;
         for ((name, space), entries) in lists {
-            let count = entries.len();
+            let (count, start) = (entries.len(), writer.text.len());
             writer.put(format!("@{name} = appending addrspace({space}) global [{count} x "));
             writer.piece(entries[0].0, &entries[0].1.head);
             for (place, (module, listed)) in entries.into_iter().enumerate() {
@@ -250,6 +250,10 @@ impl<'a> Renderer<'a> {
                 writer.piece(module, &listed.tail);
             }
             writer.put("]\n");
+            if name == priorities::CONSTRUCTORS && self.unit.part != Part::Alone {
+                let list = priorities::spread(&writer.text.split_off(start));
+                writer.put(list);
+            }
         }
     }
 

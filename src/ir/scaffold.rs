@@ -7,7 +7,7 @@
 //! - The *ballast* uses as many registers as the probes found, so that real kernels get them.
 
 use super::lexer::{self, find_unquoted};
-use super::optimised::{Definition, definitions};
+use super::optimised::{Definition, definitions, line_of};
 use bstr::{BString, ByteSlice};
 
 const SKELETON: &str = "__offlink_unit_skeleton";
@@ -173,12 +173,6 @@ fn pointers(skeleton: &[u8]) -> impl Iterator<Item = Option<&[u8]>> {
 
 fn offset(pointer: &str) -> String {
     format!("i32 ptrtoint ({MEMORY_POINTER}{pointer} to i32)")
-}
-
-/// The line that defines a variable, without its end.
-fn line_of(text: &[u8], variable: &str) -> Option<std::ops::Range<usize>> {
-    let start = text.find(format!("\n@{variable} = "))? + 1;
-    Some(start..start + text[start..].find_byte(b'\n')?)
 }
 
 /// The processor and features of the unit's functions, which decide the size of a wave.

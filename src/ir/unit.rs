@@ -7,15 +7,17 @@ use serde::Serialize;
 /// A module, and an index into one of its tables.
 pub type Entry = (usize, usize);
 
-/// How a unit's code works with that of others.
+/// What a unit needs between being optimised and having its code generated.
 #[derive(Debug, Default, Clone, Copy, PartialEq, Eq)]
 pub enum Part {
-    /// It needs nothing more once it is compiled.
+    /// Nothing: both are done in one step.
     #[default]
     Alone,
+    /// It has several constructors, whose order must be kept while it is optimised.
+    Constructors,
     /// It has functions that other units call.
     Callees,
-    /// It calls those through pointers.
+    /// It calls those through pointers, and has any constructors.
     Callers,
 }
 
