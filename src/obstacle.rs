@@ -27,6 +27,7 @@ pub enum Obstacle {
     Ifunc,
     VariableAlias,
     WeakAlias,
+    ConstructedConstant,
     PointerToSharedMemory,
     Sanitiser,
     Profiling,
@@ -67,6 +68,7 @@ impl Obstacle {
             | Ifunc
             | VariableAlias
             | WeakAlias
+            | ConstructedConstant
             | PointerToSharedMemory => {
                 "avoid that in device code, or move it into a shared library of its own"
             }
@@ -98,6 +100,7 @@ impl fmt::Display for Obstacle {
             NamedSection => "a named section",
             Ifunc => "ifuncs",
             VariableAlias => "an alias of something other than a function",
+            ConstructedConstant => "a constructor of a variable in constant memory",
             WeakAlias => "a weak alias that a library may replace",
             PointerToSharedMemory => "a variable that points to shared memory",
             Sanitiser => "sanitisers",

@@ -10,6 +10,8 @@ use std::collections::HashSet;
 
 /// On both kinds of GPU, the address space that lives for one launch of one work-group.
 pub const WORKGROUP_MEMORY: u32 = 3;
+/// The one that only the host can write to.
+pub const CONSTANT_MEMORY: u32 = 4;
 
 #[derive(Debug, Default, Clone, Serialize, Deserialize)]
 pub struct Summary {

@@ -3,7 +3,8 @@
 use super::facts::Facts;
 use super::graph::Node;
 use crate::format::target::Family;
-use crate::ir::Shape;
+use crate::ir::priorities::CONSTRUCTORS;
+use crate::ir::{CONSTANT_MEMORY, Shape, Use};
 use crate::obstacle::{Obstacle, Refusal};
 use bstr::{BString, ByteSlice};
 use std::collections::HashSet;
@@ -33,8 +34,27 @@ pub fn check(facts: &Facts) -> Result<(), Refusal> {
     if let Some(named) = nodes.iter().filter(|_| !in_assembly.is_empty()).find(is_out_of_reach) {
         return Err(Obstacle::AssemblyNamesSymbol.in_module(named.module));
     }
+    if let Some(variable) = constructed_in_constant_memory(facts) {
+        return Err(Obstacle::ConstructedConstant.in_module(nodes[variable].module));
+    }
     let refusal = |node: &Node| Some(obstacle_in(facts, *node)?.in_module(nodes[*node].module));
     live.iter().find_map(refusal).map_or(Ok(()), Err)
+}
+
+/// Such a variable gets its value only if LLVM runs its constructor at link time, as it may in the
+/// whole program and not in a unit.
+fn constructed_in_constant_memory(facts: &Facts) -> Option<Node> {
+    let nodes = &facts.graph.nodes;
+    let constructors =
+        facts.roots.iter().copied().filter(|root| nodes[*root].global.name == CONSTRUCTORS);
+    let uses = facts.graph.live(constructors).into_iter().flat_map(|node| &nodes[node].uses);
+    let mut written = uses.filter(|(_, how)| *how != Use::Load).map(|(used, _)| *used);
+    written.find(|node| {
+        let global = nodes[*node].global;
+        facts.family != Family::Cpu
+            && global.address_space == CONSTANT_MEMORY
+            && !global.is_constant
+    })
 }
 
 fn obstacle_in(facts: &Facts, node: Node) -> Option<Obstacle> {

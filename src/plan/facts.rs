@@ -3,13 +3,11 @@
 use super::checks;
 use super::graph::{Graph, Node};
 use crate::format::target::Family;
-use crate::ir::{Entry, Global, Shape, Use, WORKGROUP_MEMORY};
+use crate::ir::{CONSTANT_MEMORY, Entry, Global, Shape, Use, WORKGROUP_MEMORY};
 use crate::obstacle::Refusal;
 use bstr::BString;
 use std::collections::{BTreeMap, HashMap};
 
-/// 64 KiB for the whole image.
-const NVPTX_CONSTANT_BANK: u32 = 4;
 /// In bytes of IR text. The value of a larger constant is not repeated in each unit.
 pub const SMALL_CONSTANT: u32 = 16 << 10;
 
@@ -198,7 +196,8 @@ impl<'a> Facts<'a> {
             let is_function = global.shape == Shape::Function;
             return !(self.family == Family::Cpu && is_function && self.may_be_replaced(node));
         }
-        let is_scarce = self.family == Family::Nvptx && global.address_space == NVPTX_CONSTANT_BANK;
+        // NVIDIA has 64 KiB of it for the whole image.
+        let is_scarce = self.family == Family::Nvptx && global.address_space == CONSTANT_MEMORY;
         // `unnamed_addr` lets equal constants merge, but a pointer into one may outlive its kernel.
         let has_no_identity = self.is_only_loaded[node]
             || global.is_constant
