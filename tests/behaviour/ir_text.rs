@@ -245,6 +245,9 @@ fn constructors_join_one_list_unless_their_key_lost() {
         module("c", 100, "null"),
     ];
     let all = rendered(&Project::new("cpu22"), &modules.each_ref().map(String::as_str)).unwrap();
+    let mut restored = all.into_bytes();
+    offlink::ir::priorities::restore(&mut restored);
+    let all = text(&restored);
     let lists = Vec::from_iter(all.lines().filter(|line| line.starts_with("@llvm.global_ctors")));
     let [list] = lists[..] else { panic!("{all}") };
     let entries = list

@@ -204,7 +204,8 @@ fn hips_default_driver_links_archives_for_two_architectures() {
             assert_eq!(Vec::from_iter(counts), [count; 2], "{report}");
         }
         let explained = project.offlink("explain app").quietly();
-        let images = explained.split("\n\n").find(|part| part.starts_with("Images")).unwrap();
+        let images = explained.lines().skip_while(|line| !line.starts_with("Images")).take(2);
+        let images = String::from_iter(images);
         assert!(images.contains("gfx90a") && images.contains("gfx1030"), "{explained}");
         project.stock(&format!("{args} -o stock")).passes();
         project.assert_kernels_match("app", "stock");
@@ -222,7 +223,8 @@ fn a_link_that_offlink_takes_no_part_in_is_counted() {
     project.link("main.o -o app").quietly();
     let report = project.json("explain");
     assert_eq!(report["outcome"], "absent");
-    assert!(report["notes"][0].as_str().unwrap().contains("main.o; remedy"), "{report}");
+    assert_eq!(report["absence"]["file"], "main.o");
+    assert!(report["absence"]["remedy"].as_str().unwrap().contains("-fgpu-rdc"), "{report}");
     let counted = serde_json::json!({"no part: device code that was linked as it was compiled": 1});
     assert_eq!(project.json("cache stats")["bypasses"], counted);
 }
