@@ -48,7 +48,9 @@ impl ImageLink<'_> {
         }
         let (mut callees, mut callers): (Vec<_>, Vec<_>) =
             units.into_iter().partition(|optimised| optimised.unit.part == Part::Callees);
-        callers.iter_mut().for_each(|unit| priorities::restore(&mut unit.output.bytes));
+        callers
+            .iter_mut()
+            .for_each(|unit| priorities::restore(&mut unit.output.bytes, self.family));
         if self.family != Family::Amdgpu || callees.is_empty() {
             callers.append(&mut callees);
             return self.generate(&mut callers, |text| (text.into(), None));

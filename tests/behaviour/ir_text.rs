@@ -3,6 +3,7 @@
 use crate::modules::{flags, kernel, units};
 use crate::support::*;
 use offlink::format::symbols::Visibility::{Default as Visible, Hidden, Protected};
+use offlink::format::target::Family;
 use offlink::ir::{self, Global, Linkage::*, Shape, Use};
 
 const TYPES: &str = "%\"a weak hidden b\" = type { i32 }\n%\"x constant alias y\" = type { i8 }\n";
@@ -246,7 +247,7 @@ fn constructors_join_one_list_unless_their_key_lost() {
     ];
     let all = rendered(&Project::new("cpu22"), &modules.each_ref().map(String::as_str)).unwrap();
     let mut restored = all.into_bytes();
-    offlink::ir::priorities::restore(&mut restored);
+    offlink::ir::priorities::restore(&mut restored, Family::Amdgpu);
     let all = text(&restored);
     let lists = Vec::from_iter(all.lines().filter(|line| line.starts_with("@llvm.global_ctors")));
     let [list] = lists[..] else { panic!("{all}") };
@@ -268,5 +269,21 @@ fn a_variable_declared_in_another_address_space_is_cast() {
         let cast =
             format!("addrspacecast (ptr addrspace({defined}) @g to ptr addrspace({declared}))");
         assert_eq!(all.contains(&cast), defined != declared, "{all}");
+    }
+}
+
+#[test]
+fn many_constructors_for_nvidia_get_priorities_that_fix_their_order() {
+    let list = |priorities: &[u32]| {
+        let entries = priorities.iter().map(|priority| format!("{{ i32 {priority}, ptr @f }}"));
+        format!("\n@llvm.global_ctors = [{}]\n", Vec::from_iter(entries).join(", "))
+    };
+    let spread = Vec::from_iter((0..17).map(|place| (65535 << 15) + place));
+    for (family, expected) in
+        [(Family::Nvptx, Vec::from_iter(65519..=65535)), (Family::Cpu, vec![65535; 17])]
+    {
+        let mut restored = list(&spread).into_bytes();
+        offlink::ir::priorities::restore(&mut restored, family);
+        assert_eq!(text(&restored), list(&expected));
     }
 }
