@@ -143,6 +143,16 @@ impl ImageLink<'_> {
             Err(error) if error.is::<Rejected>() || error.is::<ForStock>() => return Err(error),
             Err(error) => return Ok(Attempt::Failed(error)),
         };
+        // lld runs the constructors of static libraries before those that it has optimised. No order
+        // of objects gives that without also changing which members it takes.
+        let is_lld = self.command.linker.as_encoded_bytes().ends_with(b"lld");
+        if self.family == Family::Cpu
+            && is_lld
+            && !self.command.lto.is_the_wrappers
+            && split.plan.has_structors
+        {
+            return Ok(Attempt::Refused(Obstacle::ConstructorsWithLld.into()));
+        }
         let link = |split: &mut Split| self.link_objects(selection, split.compile()?);
         let mut built = link(&mut split);
         if let Some(error) = built.as_ref().err().filter(|_| split.has_callees()) {
