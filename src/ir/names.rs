@@ -9,8 +9,8 @@ use crate::format::target::Family;
 use bstr::{BString, ByteSlice};
 use std::collections::HashSet;
 
-/// Ends a private name in a CPU image, where it must differ from any that a library brings in.
-const CPU_SUFFIX: &str = ".private";
+/// Ends a private name that must differ from others, such as any that a library brings into a CPU image.
+const PRIVATE_SUFFIX: &str = ".private";
 
 pub(super) struct Names {
     family: Family,
@@ -50,7 +50,11 @@ impl Names {
     fn private(&mut self, global: &Global) -> BString {
         let name: &[u8] = if names::is_unnamed(&global.name) { b"__unnamed" } else { &global.name };
         let base = match self.family {
-            Family::Cpu => [name, CPU_SUFFIX.as_bytes()].concat().into(),
+            Family::Cpu => [name, PRIVATE_SUFFIX.as_bytes()].concat().into(),
+            // A C static may have the name of another unit's variable, which the host looks up.
+            Family::Nvptx if global.is_local() && !name.starts_with(b"_") => {
+                plain(&[name, PRIVATE_SUFFIX.as_bytes()].concat())
+            }
             Family::Nvptx => plain(name),
             Family::Amdgpu => BString::from(name),
         };
