@@ -52,7 +52,9 @@ impl Names {
         let base = match self.family {
             Family::Cpu => [name, PRIVATE_SUFFIX.as_bytes()].concat().into(),
             // A C static may have the name of another unit's variable, which the host looks up.
-            Family::Nvptx if global.is_local() && !name.starts_with(b"_") => {
+            Family::Nvptx
+                if global.is_local() && !name.starts_with(b"_Z") && !name.starts_with(b"__") =>
+            {
                 plain(&[name, PRIVATE_SUFFIX.as_bytes()].concat())
             }
             Family::Nvptx => plain(name),
