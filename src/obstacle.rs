@@ -27,7 +27,7 @@ pub enum Obstacle {
     Ifunc,
     VariableAlias,
     WeakAlias,
-    ConstructorsWithLld,
+    CpuWithLld,
     ConstructedConstant,
     PointerToSharedMemory,
     Sanitiser,
@@ -53,7 +53,7 @@ impl Obstacle {
             LinkerOption(_) | LlvmOption(_) | LinkerInput | FatLibrary => {
                 "leave it out of the links that you wait for"
             }
-            ConstructorsWithLld => "have GNU ld link the device code",
+            CpuWithLld => "have GNU ld link the device code",
             NoLld => "install lld beside clang",
             HugeModule | MostlyData => "move its large tables to the host, or divide the file",
             Sanitiser | Profiling | TypeTests | CodeModel => "compile device code without that",
@@ -103,7 +103,7 @@ impl fmt::Display for Obstacle {
             Ifunc => "ifuncs",
             VariableAlias => "an alias of something other than a function",
             ConstructedConstant => "a constructor of a variable in constant memory",
-            ConstructorsWithLld => "constructors in a CPU image that lld links",
+            CpuWithLld => "a CPU image that lld links",
             WeakAlias => "a weak alias that a library may replace",
             PointerToSharedMemory => "a variable that points to shared memory",
             Sanitiser => "sanitisers",

@@ -7,6 +7,7 @@ use super::route::Caching;
 use super::selection::{Selection, complained_of};
 use super::split::{Split, Unplanned};
 use crate::args::linker::Role;
+use crate::elf_linker::{Flavour, Linker};
 use crate::exec::{ToolFailed, in_parallel};
 use crate::format::symbols::{self, Symbol};
 use crate::format::target::Family;
@@ -114,7 +115,19 @@ impl ImageLink<'_> {
         // would decide between weak definitions, and the order of constructors.
         let native = selection.native().next();
         let native = native.map(|taken| Obstacle::NativeCode.in_module(taken.number));
-        self.route.obstacle.clone().map(Refusal::from).or(native).or_else(|| bulk_data(selection))
+        let with_lld = || self.is_cpu_lto_by_lld().then(|| Obstacle::CpuWithLld.into());
+        let of_route = self.route.obstacle.clone().map(Refusal::from);
+        of_route.or(native).or_else(|| bulk_data(selection)).or_else(with_lld)
+    }
+
+    /// lld optimises the host bitcode of libraries together with the device code, and runs their
+    /// constructors first. Units cannot be made to do either.
+    fn is_cpu_lto_by_lld(&self) -> bool {
+        let flavour =
+            || anyhow::Ok(Linker::at(self.session, self.linker()?.path.as_ref())?.flavour());
+        self.family == Family::Cpu
+            && !self.command.lto.is_the_wrappers
+            && flavour().is_ok_and(|flavour| flavour == Flavour::Lld)
     }
 
     /// How many units the image would have.
@@ -143,16 +156,6 @@ impl ImageLink<'_> {
             Err(error) if error.is::<Rejected>() || error.is::<ForStock>() => return Err(error),
             Err(error) => return Ok(Attempt::Failed(error)),
         };
-        // lld runs the constructors of static libraries before those that it has optimised. No order
-        // of objects gives that without also changing which members it takes.
-        let is_lld = self.command.linker.as_encoded_bytes().ends_with(b"lld");
-        if self.family == Family::Cpu
-            && is_lld
-            && !self.command.lto.is_the_wrappers
-            && split.plan.has_structors
-        {
-            return Ok(Attempt::Refused(Obstacle::ConstructorsWithLld.into()));
-        }
         let link = |split: &mut Split| self.link_objects(selection, split.compile()?);
         let mut built = link(&mut split);
         if let Some(error) = built.as_ref().err().filter(|_| split.has_callees()) {

@@ -16,7 +16,7 @@ pub use cuts::Cutting;
 pub use grouping::Grain;
 
 use crate::format::target::Family;
-use crate::ir::{Entry, Flags, Member, Shape, Summary, Unit};
+use crate::ir::{Entry, Flags, Member, Summary, Unit};
 use crate::obstacle::{Obstacle, Refusal};
 use crate::resolve::Resolution;
 use bstr::BString;
@@ -42,8 +42,6 @@ pub struct Plan {
     /// Whether the whole program might drop a reference that a unit keeps: it could work out the value
     /// of an import, or find that a variable has lost its last user.
     pub hides_values: bool,
-    /// Whether the program has constructors or destructors.
-    pub has_structors: bool,
     /// The symbols that some unit defines for others.
     pub exposed: HashSet<BString>,
     /// The callees that other units are meant to reach only through pointers.
@@ -71,10 +69,6 @@ pub fn plan(program: &Program, grain: Grain, cutting: &Cutting) -> Result<Plan, 
         units,
         flags,
         hides_values: layout.hides_values() || program.exports_only_kernels,
-        has_structors: graph
-            .nodes
-            .iter()
-            .any(|node| matches!(node.global.shape, Shape::Structor { .. })),
         exposed: layout.exposed_names(),
         behind_pointers: cuts
             .callees

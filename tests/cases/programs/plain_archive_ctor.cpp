@@ -3,8 +3,8 @@
 //! compile: main.cpp -o main.o
 //! run: c++ -O0 -fPIC -c library.cpp
 //! run: ar rc libtable.a library.o
-//! link: main.o -L. -ltable -Wl,--device-compiler=-fuse-ld=lld
-//! not split: constructors in a CPU image that lld links
+//! link: main.o -L. -ltable -Wl,--device-compiler=--ld-path=/usr/bin/ld.lld-22
+//! not split: a CPU image that lld links
 //! prints: 42
 //! file: main.cpp
 #include <stdio.h>
