@@ -187,7 +187,9 @@ impl ImageLink<'_> {
             Err(error) => error,
         };
         // Only by knowing a value could the whole program drop a reference that a unit keeps.
-        if !split.plan.hides_values && selection.undefined_in(&error).next().is_some() {
+        // A CPU image's linker may also need its own LTO, to read a library.
+        let is_certain = !split.plan.hides_values && self.family != Family::Cpu;
+        if is_certain && selection.undefined_in(&error).next().is_some() {
             return Err(error);
         }
         if is_lasting(&error) {
