@@ -33,6 +33,13 @@ pub fn mentioned(text: &[u8]) -> HashSet<BString> {
     globals.map(|found| lexer::unquote(found.name)).collect()
 }
 
+/// Whether a name is that of a call's callee, by what follows it. One that the optimiser has found
+/// in an AMD vtable is still within a cast.
+fn is_called(after: &[u8]) -> bool {
+    let cast = after.strip_prefix(b" to ").and_then(|rest| rest.split_str(",").next());
+    after.starts_with(b"(") || cast.is_some_and(|cast| cast.contains_str(")("))
+}
+
 /// Who calls whom. `None` stands for a call through a pointer.
 pub struct Calls(HashMap<BString, HashSet<Option<BString>>>);
 
@@ -42,7 +49,7 @@ impl Calls {
             let has = |word| find_unquoted(line, word).is_some();
             ((has(" call ") || has(" invoke ")) && !has(" asm ")).then(|| {
                 let mut named = references(line).filter(|found| found.sigil == b'@');
-                let callee = named.find(|found| line[found.span.end..].starts_with(b"("));
+                let callee = named.find(|found| is_called(&line[found.span.end..]));
                 callee.map(|callee| lexer::unquote(callee.name))
             })
         };

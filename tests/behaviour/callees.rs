@@ -208,3 +208,25 @@ fn shared_memory_that_is_looked_up_for_each_kernel_stays_with_the_kernels() {
     finely(&project, &format!("kernels.o functions.o {option} -o app")).quietly();
     assert_eq!(project.bypasses(), ["functions not split from their callers"]);
 }
+
+#[test]
+fn a_virtual_function_that_the_optimiser_finds_stays_with_its_caller() {
+    let project = Project::new("hip22");
+    let base =
+        "struct Base { __device__ virtual int get(int) = 0; }; __device__ Base *make(void *);";
+    let derived = "__device__ void *operator new(unsigned long, void *place) { return place; }
+        struct Deep : Base { __device__ int get(int x) override { volatile int a[600]; a[x] = 1; return a[1]; } };
+        __device__ Base *make(void *place) { return new (place) Deep; }";
+    project.build("deep.cpp", &format!("{base} {derived}"));
+    project.build(
+        "main.cpp",
+        &format!(
+            "{base} __global__ void k(int *p) {{ *p = make(p + 2)->get(p[1]); }} int main() {{}}"
+        ),
+    );
+    finely(&project, "main.o deep.o -o app").quietly();
+    project.stock("main.o deep.o -o stock").passes();
+    let figures = project.resources(&project.images("app")[0]).remove(0).figures.unwrap();
+    assert!(figures.stack_bytes >= 2400 && !figures.has_dynamic_stack, "{figures:?}");
+    assert_eq!(project.kernels_that_need_more("app", "stock"), [""; 0]);
+}
