@@ -6,7 +6,7 @@ use crate::format::target::Family;
 use crate::ir::{CONSTANT_MEMORY, Entry, Global, Shape, Use, WORKGROUP_MEMORY};
 use crate::obstacle::Refusal;
 use bstr::BString;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 /// In bytes of IR text. The value of a larger constant is not repeated in each unit.
 pub const SMALL_CONSTANT: u32 = 16 << 10;
@@ -124,12 +124,12 @@ impl<'a> Facts<'a> {
                 self.users[used].push((node, how));
             }
         }
+        let steering = self.steering_variables();
         self.is_entangled = self.leads_to(|node| {
-            let global = nodes[node].global;
-            // The runtime calls only what its own kernel handed to it.
-            global.calls_indirectly && !graph.is_runtime(node)
-                || global.holds_state
+            self.calls_indirectly(node)
+                || nodes[node].global.holds_state
                 || self.takes_address_of_code(node)
+                || steering.contains(&node)
         });
         // An address must be that of the one real definition.
         pointed_to.into_iter().for_each(|node| self.is_entangled[node] = true);
@@ -162,6 +162,30 @@ impl<'a> Facts<'a> {
             }
         }
         found
+    }
+
+    /// The runtime calls only what its own kernel handed to it, so its calls do not count.
+    fn calls_indirectly(&self, node: Node) -> bool {
+        self.graph.nodes[node].global.calls_indirectly && !self.graph.is_runtime(node)
+    }
+
+    /// The variables that may decide where an AMD kernel's pointers lead. Only if the optimiser sees
+    /// every store can it find the callee, and give the kernel a stack that is sure to be enough.
+    fn steering_variables(&self) -> HashSet<Node> {
+        if self.family != Family::Amdgpu {
+            return HashSet::new();
+        }
+        let has_pointer_call = self.leads_to(|node| self.calls_indirectly(node));
+        let callers = self.roots.iter().copied().filter(|root| has_pointer_call[*root]);
+        let is_private_state = |node: &Node| {
+            let global = self.graph.nodes[*node].global;
+            global.shape == Shape::Variable
+                && !(global.is_constant || self.is_only_loaded[*node] || self.is_root[*node])
+                && !(self.is_per_launch(*node)
+                    || self.is_on_demand(*node)
+                    || self.graph.is_runtime(*node))
+        };
+        self.graph.live(callers).into_iter().filter(is_private_state).collect()
     }
 
     pub fn takes_address_of_code(&self, node: Node) -> bool {
