@@ -49,12 +49,12 @@ impl Names {
     /// The name that a private definition has in the object.
     fn private(&mut self, global: &Global) -> BString {
         let name: &[u8] = if names::is_unnamed(&global.name) { b"__unnamed" } else { &global.name };
+        // C keeps such names for the compiler, and so does C++ with its mangled ones.
+        let is_reserved = matches!(name, [b'_', b'_' | b'A'..=b'Z', ..]);
         let base = match self.family {
             Family::Cpu => [name, PRIVATE_SUFFIX.as_bytes()].concat().into(),
             // A C static may have the name of another unit's variable, which the host looks up.
-            Family::Nvptx
-                if global.is_local() && !name.starts_with(b"_Z") && !name.starts_with(b"__") =>
-            {
+            Family::Nvptx if global.is_local() && !is_reserved => {
                 plain(&[name, PRIVATE_SUFFIX.as_bytes()].concat())
             }
             Family::Nvptx => plain(name),
