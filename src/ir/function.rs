@@ -99,6 +99,9 @@ impl<'a> Parser<'a> {
             return self.append(text, line, |_, _| ());
         }
         function.size += 1;
+        let is_count = |item: &[u8]| item.starts_with(b"i") && item.contains_str(" %");
+        function.has_variable_frame |=
+            opcode == b"alloca" && instruction.split_str(", ").skip(1).any(is_count);
         let is_load = opcode == b"load" && !words.take(2).any(|word| word == b"volatile");
         let how = if is_load { Use::Load } else { Use::Address };
         self.append(text, line, |used, _| function.uses.push((used, how)))

@@ -80,6 +80,8 @@ pub struct Global {
     /// A variable's, in bytes; zero if it states none.
     pub alignment: u32,
     pub calls_indirectly: bool,
+    /// It takes an amount of stack that is not a constant.
+    pub has_variable_frame: bool,
     /// It is never inlined, and has neither arguments nor a result.
     pub stands_alone: bool,
     /// Its inline assembly may define data, of which a copy of the function would have its own.

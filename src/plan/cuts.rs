@@ -75,7 +75,7 @@ impl Cuts {
             is_cut[node] =
                 cuts.called_by_name.contains(&node) || uses(node).any(|(_, how)| how != Use::Call);
         }
-        cuts.mend_what_the_shared_unit_calls(facts, &mut is_cut);
+        cuts.mend(facts, &mut is_cut);
         cuts.callees = (0..nodes.len()).filter(|node| is_cut[*node]).collect();
         if grain == Grain::Balanced && size(&cuts.callees) < WORTH_CUTTING {
             return Cuts::default();
@@ -84,8 +84,23 @@ impl Cuts {
         cuts
     }
 
+    /// Gives the shared unit back the callees that it cannot do without.
+    fn mend(&self, facts: &Facts, is_cut: &mut [bool]) {
+        loop {
+            let held = self.held_by_the_shared_unit(facts, is_cut);
+            let steers = |node: Node| facts.steering.contains(&node) && held.contains(&node);
+            let uses_steering = facts.leads_to(steers);
+            let is_needed = |node: &Node| is_cut[*node] && uses_steering[*node];
+            let needed: Vec<_> = (0..is_cut.len()).filter(is_needed).collect();
+            if needed.is_empty() {
+                return;
+            }
+            needed.into_iter().for_each(|node| is_cut[node] = false);
+        }
+    }
+
     /// One unit cannot both import a function, for its address, and have a copy of it to call.
-    fn mend_what_the_shared_unit_calls(&self, facts: &Facts, is_cut: &mut [bool]) {
+    fn held_by_the_shared_unit(&self, facts: &Facts, is_cut: &mut [bool]) -> HashSet<Node> {
         let roots = facts.roots.iter().copied();
         let mut waiting: Vec<_> =
             roots.filter(|root| facts.is_entangled[*root] && !is_cut[*root]).collect();
@@ -96,6 +111,7 @@ impl Cuts {
                 waiting.extend((!is_cut[used] && seen.insert(used)).then_some(used));
             }
         }
+        seen
     }
 
     fn find_memory(&mut self, facts: &Facts, excepted: &HashSet<Entry>) {

@@ -1,7 +1,7 @@
 //! What the whole program does with each definition.
 
-use super::checks;
 use super::graph::{Graph, Node};
+use super::{checks, stack};
 use crate::format::target::Family;
 use crate::ir::{CONSTANT_MEMORY, Entry, Global, Shape, Use, WORKGROUP_MEMORY};
 use crate::obstacle::Refusal;
@@ -24,12 +24,15 @@ pub struct Facts<'a> {
     /// For each array of work-group memory that gets its size at launch, the declaration to go by.
     dynamic_memory: HashMap<&'a BString, Entry>,
     rpc_client: Option<Node>,
-    is_only_loaded: Vec<bool>,
+    pub is_only_loaded: Vec<bool>,
     /// Whether the program, rather than the runtime, can get hold of its address.
     is_addressed: Vec<bool>,
     /// Whether it must be in the shared unit: it has to do with function pointers, it is code that
     /// holds state, or it leads to either.
     pub is_entangled: Vec<bool>,
+    /// See [`stack`].
+    pub has_no_bound: Vec<bool>,
+    pub steering: HashSet<Node>,
 }
 
 impl<'a> Facts<'a> {
@@ -47,6 +50,8 @@ impl<'a> Facts<'a> {
             is_only_loaded: vec![true; count],
             is_addressed: vec![false; count],
             is_entangled: vec![false; count],
+            has_no_bound: Vec::new(),
+            steering: HashSet::new(),
         };
         let mut is_listed = vec![false; count];
         for (node, definition) in graph.nodes.iter().enumerate() {
@@ -124,12 +129,13 @@ impl<'a> Facts<'a> {
                 self.users[used].push((node, how));
             }
         }
-        let steering = self.steering_variables();
+        self.has_no_bound = stack::has_no_bound(self);
+        self.steering = stack::steering_variables(self);
         self.is_entangled = self.leads_to(|node| {
             self.calls_indirectly(node)
                 || nodes[node].global.holds_state
                 || self.takes_address_of_code(node)
-                || steering.contains(&node)
+                || self.steering.contains(&node)
         });
         // An address must be that of the one real definition.
         pointed_to.into_iter().for_each(|node| self.is_entangled[node] = true);
@@ -165,27 +171,8 @@ impl<'a> Facts<'a> {
     }
 
     /// The runtime calls only what its own kernel handed to it, so its calls do not count.
-    fn calls_indirectly(&self, node: Node) -> bool {
+    pub fn calls_indirectly(&self, node: Node) -> bool {
         self.graph.nodes[node].global.calls_indirectly && !self.graph.is_runtime(node)
-    }
-
-    /// The variables that may decide where an AMD kernel's pointers lead. Only if the optimiser sees
-    /// every store can it find the callee, and give the kernel a stack that is sure to be enough.
-    fn steering_variables(&self) -> HashSet<Node> {
-        if self.family != Family::Amdgpu {
-            return HashSet::new();
-        }
-        let has_pointer_call = self.leads_to(|node| self.calls_indirectly(node));
-        let callers = self.roots.iter().copied().filter(|root| has_pointer_call[*root]);
-        let is_private_state = |node: &Node| {
-            let global = self.graph.nodes[*node].global;
-            global.shape == Shape::Variable
-                && !(global.is_constant || self.is_only_loaded[*node] || self.is_root[*node])
-                && !(self.is_per_launch(*node)
-                    || self.is_on_demand(*node)
-                    || self.graph.is_runtime(*node))
-        };
-        self.graph.live(callers).into_iter().filter(is_private_state).collect()
     }
 
     pub fn takes_address_of_code(&self, node: Node) -> bool {

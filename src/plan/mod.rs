@@ -10,6 +10,7 @@ mod cuts;
 mod facts;
 mod graph;
 mod grouping;
+mod stack;
 mod units;
 
 pub use cuts::Cutting;

@@ -23,6 +23,7 @@
 //! | `cannot run: WHY` | `scripts/test-gpu` leaves the case out |
 //! | `unsplit differs: WHY` | from stock's image |
 //! | `needs more: WHAT` | some kernel needs more than stock's; the case fails once none does |
+//! | `needs more by kernel: WHAT` | the same, with `OFFLINK_SPLIT=kernel` |
 //! | `not split: REASON` | as counted |
 //! | `edit: FILE: OLD => NEW` | then a relink, which must equal a cold link |
 //! | `then prints: …`, `then misses: STAGE=N …` | after that edit, with LTO |
@@ -30,7 +31,7 @@
 use crate::configs::{self, Language};
 use std::path::Path;
 
-const DIRECTIVES: [&str; 20] = [
+const DIRECTIVES: [&str; 21] = [
     "only",
     "not",
     "also",
@@ -47,6 +48,7 @@ const DIRECTIVES: [&str; 20] = [
     "cannot run",
     "unsplit differs",
     "needs more",
+    "needs more by kernel",
     "not split",
     "edit",
     "then prints",

@@ -83,11 +83,11 @@ fn compare_calls_with_stock(project: &Project, programs: &[&str]) {
 fn compare_with_stock(Build { case, project, .. }: &Build) {
     compare_calls_with_stock(project, &["app", "finest"]);
     if !project.config.is_cpu() {
-        project.assert_kernels_match("app", "stock");
-        let hungrier = project.kernels_that_need_more("app", "stock");
-        assert_eq!(!hungrier.is_empty(), case.has("needs more"), "need more: {hungrier:?}");
-        // Not its resources: stock too compiles a kernel differently once its neighbours are gone.
-        project.assert_kernels_match("finest", "stock");
+        for (program, directive) in [("app", "needs more"), ("finest", "needs more by kernel")] {
+            project.assert_kernels_match(program, "stock");
+            let hungrier = project.kernels_that_need_more(program, "stock");
+            assert_eq!(!hungrier.is_empty(), case.has(directive), "{directive}: {hungrier:?}");
+        }
     }
 }
 
