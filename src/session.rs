@@ -24,16 +24,9 @@ use std::sync::{Arc, Mutex, OnceLock};
 const MAX_COMMAND_LINE: usize = 64 << 10;
 
 /// Not an error of the link: offlink does not handle it, for this reason, and stock must.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("offlink does not handle {0}")]
 pub struct ForStock(pub String);
-
-impl std::error::Error for ForStock {}
-
-impl std::fmt::Display for ForStock {
-    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        write!(f, "offlink does not handle {}", self.0)
-    }
-}
 
 /// How much of its work a link shows.
 #[derive(Default)]

@@ -31,16 +31,9 @@ pub enum Packing {
 }
 
 /// The blob's bytes are wrong. Any other error, such as a lack of memory, says nothing about them.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
 pub struct Damaged(String);
-
-impl std::error::Error for Damaged {}
-
-impl std::fmt::Display for Damaged {
-    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        f.write_str(&self.0)
-    }
-}
 
 pub struct Blob {
     pub payload: Vec<u8>,

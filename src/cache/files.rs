@@ -43,16 +43,9 @@ struct Order {
 }
 
 /// The file was rewritten before it could be stored, which is no fault of the cache.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("it changed while it was being stored")]
 pub(super) struct Rewritten;
-
-impl std::error::Error for Rewritten {}
-
-impl std::fmt::Display for Rewritten {
-    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        f.write_str("it changed while it was being stored")
-    }
-}
 
 impl Finished {
     pub fn open(path: &Path) -> Result<Finished> {

@@ -21,16 +21,9 @@ const MOST_WAITS: usize = 10;
 /// Counter values by subject and name.
 pub type Counters = BTreeMap<(String, String), u64>;
 
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("its index belongs to a newer offlink, so nothing new is stored")]
 pub struct NewerSchema;
-
-impl std::error::Error for NewerSchema {}
-
-impl std::fmt::Display for NewerSchema {
-    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        f.write_str("its index belongs to a newer offlink, so nothing new is stored")
-    }
-}
 
 /// Whether `error` says that the index is damaged, rather than busy, full or read-only.
 pub fn is_damage(error: &anyhow::Error) -> bool {

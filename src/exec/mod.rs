@@ -42,20 +42,13 @@ impl Printed {
 }
 
 /// A tool ran, and did not succeed.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("'{tool}' {}\n{output}", describe_exit(*status))]
 pub struct ToolFailed {
     pub tool: String,
     pub status: ExitStatus,
     /// All that it printed.
     pub output: BString,
-}
-
-impl std::error::Error for ToolFailed {}
-
-impl std::fmt::Display for ToolFailed {
-    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        write!(f, "'{}' {}\n{}", self.tool, describe_exit(self.status), self.output)
-    }
 }
 
 /// This very program, even if its file has been replaced since it started.

@@ -14,28 +14,14 @@ use std::sync::Mutex;
 
 /// A worker could not start, or crashed twice. Unlike an error from LLVM, this says nothing about
 /// the program, so the toolchain's own tools get their turn.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("an LLVM worker {0}")]
 pub struct WorkerFailed(pub String);
 
-impl std::error::Error for WorkerFailed {}
-
-impl std::fmt::Display for WorkerFailed {
-    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        write!(f, "an LLVM worker {}", self.0)
-    }
-}
-
 /// LLVM has found fault with a module, and would do so again.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
 pub struct Rejected(pub String);
-
-impl std::error::Error for Rejected {}
-
-impl std::fmt::Display for Rejected {
-    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        f.write_str(&self.0)
-    }
-}
 
 /// Idle workers, by the library and options that they were started with.
 #[derive(Default)]
