@@ -1,11 +1,10 @@
 //! Makes an image that is not in the cache: split if it can be, else whole.
 
-use super::Image;
-use super::callees::Uncovered;
 use super::image_link::{Built, ImageLink};
 use super::route::Caching;
 use super::selection::{Selection, complained_of};
-use super::split::{Split, Unplanned};
+use super::split::Split;
+use super::{Image, Unplanned};
 use crate::args::linker::Role;
 use crate::elf_linker::{Flavour, Linker};
 use crate::exec::{ToolFailed, in_parallel};
@@ -207,7 +206,6 @@ fn is_lasting(error: &anyhow::Error) -> bool {
     error.is::<Rejected>()
         || error.downcast_ref().is_some_and(is_over_bounds)
         || error.is::<Unplanned>()
-        || error.is::<Uncovered>()
         || complained_of(error).next().is_some()
 }
 

@@ -3,40 +3,56 @@
 //! This second step is cached by the optimised text, which many edits to a header leave as it is.
 //! Callees come first, since on AMD GPUs their callers' kernels must know what they need.
 
+use super::Unplanned;
 use super::coverage::{self, Needs};
 use super::image_link::ImageLink;
+use super::stubs::{Callee, Stubs};
 use super::tools::Step;
+use super::unit_texts::UnitKey;
 use crate::cache::{Kind, digest};
 use crate::exec::in_parallel;
 use crate::format::elf_edit;
 use crate::format::target::Family;
 use crate::ir::scaffold::{self, PROBE};
-use crate::ir::{Calls, Part, Unit, priorities};
+use crate::ir::{Calls, Entry, Member, Part, Unit, by_name, priorities};
 use crate::llvm::{Output, Source};
 use crate::sched::work::Task;
-use anyhow::{Result, anyhow};
-use bstr::BString;
+use anyhow::{Result, ensure};
+use bstr::{BString, ByteSlice};
+use std::collections::HashMap;
 
 static CODE: Kind = Kind { stage: "lto", name: "code", counted: false, remote: true };
 
-/// The finished units do not fit together.
-#[derive(Debug)]
-pub struct Uncovered(anyhow::Error);
+pub struct Optimised<'a> {
+    pub unit: &'a Unit,
+    pub key: &'a UnitKey,
+    /// Text, which becomes code.
+    pub output: &'a mut Output,
+}
 
-impl std::error::Error for Uncovered {}
+impl Optimised<'_> {
+    /// The functions that it calls or defines for calls by name across AMD units, as it spells them.
+    pub fn by_name(&self) -> impl Iterator<Item = (Entry, &BString)> {
+        let members = self.unit.members.iter().filter(|member| !member.launches.is_empty());
+        members.map(Member::entry).zip(&self.key.by_name)
+    }
 
-impl std::fmt::Display for Uncovered {
-    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        self.0.fmt(f)
+    /// `more` is a symbol that `text` defines besides those that were planned.
+    fn source(&self, text: BString, more: Option<BString>) -> Source {
+        Source::Unit { text, exposed: self.key.exposed.iter().cloned().chain(more).collect() }
+    }
+
+    fn replace_text(&mut self, code: Output) {
+        self.output.bytes = code.bytes;
+        self.output.diagnostics.extend(code.diagnostics.iter());
     }
 }
 
-pub struct Optimised<'a> {
-    pub unit: &'a Unit,
-    /// The symbols that its object must define.
-    pub exposed: &'a [BString],
-    /// Text, which becomes code.
-    pub output: &'a mut Output,
+/// What the callees of an AMD image need.
+#[derive(Default)]
+struct AllNeeds {
+    of_units: Vec<Needs>,
+    by_name: HashMap<Entry, Callee>,
 }
 
 impl ImageLink<'_> {
@@ -51,44 +67,87 @@ impl ImageLink<'_> {
         callers
             .iter_mut()
             .for_each(|unit| priorities::restore(&mut unit.output.bytes, self.family));
-        if self.family != Family::Amdgpu || callees.is_empty() {
-            callers.append(&mut callees);
-            return self.generate(&mut callers, |text| (text.into(), None));
+        match &mut callers[..] {
+            [callers] if self.family == Family::Amdgpu && !callees.is_empty() => {
+                let needs = self.generate_amd_callees(&mut callees)?;
+                self.generate_amd_callers(callers, &needs)?;
+            }
+            _ => {
+                callers.append(&mut callees);
+                let source = |unit: &Optimised| unit.source(unit.output.bytes.clone(), None);
+                let outputs = self.generate(Step::Generate, &callers, source)?;
+                callers.iter_mut().zip(outputs).for_each(|(unit, code)| unit.replace_text(code));
+                return Ok(());
+            }
         }
-        if callees.iter().any(|unit| scaffold::has_memory_of_its_own(&unit.output.bytes)) {
-            return Err(
-                Uncovered(anyhow!("a callee has shared memory that no kernel knows of")).into()
-            );
-        }
-        self.generate(&mut callees, |text| (scaffold::finish_callees(text), None))?;
-        let needs = callees.iter().map(|unit| Needs::of(&unit.output.bytes));
-        let needs: Vec<_> = needs.collect::<Result<_>>().map_err(Uncovered)?;
         // Tools take any symbol that ends like this for a kernel.
         let hide = |name: &[u8]| {
-            (name.strip_suffix(b".kd") == Some(PROBE.as_bytes())).then(|| PROBE.into())
+            name.strip_suffix(b".kd").filter(|name| name.starts_with_str(PROBE)).map(Vec::from)
         };
-        callees.iter_mut().try_for_each(|unit| elf_edit::rename(&mut unit.output.bytes, hide))?;
-        let registers = coverage::most_registers(&needs);
-        let calls = Calls::in_text(callers.first().map_or(&[], |unit| &unit.output.bytes));
-        self.generate(&mut callers, |text| scaffold::finish_callers(text, registers))?;
-        let reaching = calls.reaching_pointers();
-        let check = |unit: &Optimised| {
-            coverage::check(&unit.output.bytes, |kernel| reaching.contains(kernel), &needs)
-        };
-        Ok(callers.iter().try_for_each(check).map_err(Uncovered)?)
+        let mut units = callees.iter_mut().chain(&mut callers);
+        units.try_for_each(|unit| elf_edit::rename(&mut unit.output.bytes, hide))
     }
 
-    /// `finish` makes the last changes to a text, and may name a symbol that it then defines too.
+    fn generate_amd_callees(&self, units: &mut [Optimised]) -> Result<AllNeeds> {
+        let survey = |Optimised { output, key, .. }: &Optimised| {
+            ensure!(
+                !scaffold::has_memory_of_its_own(&output.bytes),
+                Unplanned("a callee has shared memory that no kernel knows of".into())
+            );
+            Ok(scaffold::finished_attributes(&output.bytes, &key.by_name))
+        };
+        let attributes = in_parallel(self.session.jobs.limit(), units, survey)?;
+        let outputs = self.generate(Step::Generate, units, |unit| {
+            unit.source(scaffold::finish_callees(&unit.output.bytes, &unit.key.by_name), None)
+        })?;
+        let mut all = AllNeeds::default();
+        for ((unit, code), attributes) in units.iter_mut().zip(outputs).zip(attributes) {
+            let mut needs = Needs::of(&code.bytes, attributes.len()).map_err(uncovered)?;
+            let callees = attributes.into_iter().zip(std::mem::take(&mut needs.by_name));
+            let callees = callees.map(|(attributes, needs)| Callee { attributes, needs });
+            all.by_name.extend(unit.by_name().map(|(entry, _)| entry).zip(callees));
+            all.of_units.push(needs);
+            unit.replace_text(code);
+        }
+        Ok(all)
+    }
+
+    fn generate_amd_callers(&self, unit: &mut Optimised, needs: &AllNeeds) -> Result<()> {
+        let calls = Calls::in_text(&unit.output.bytes);
+        let stubs = Stubs::new(unit, &calls, &needs.by_name).map_err(uncovered)?;
+        let registers = coverage::most_registers(&needs.of_units);
+        let step = if stubs.filling.is_empty() { Step::Generate } else { Step::GenerateWithStubs };
+        let generate = |is_exact| {
+            let source = |unit: &Optimised| {
+                let text = by_name::fill_stubs(&unit.output.bytes, &stubs.filling, is_exact);
+                let (text, table) = scaffold::finish_callers(&text, registers, &stubs.with_frames);
+                unit.source(text, table)
+            };
+            anyhow::Ok(self.generate(step, std::slice::from_ref(unit), source)?.remove(0))
+        };
+        let (code, reaching) = (generate(false)?, calls.reaching_pointers());
+        coverage::check(&code.bytes, |kernel| reaching.contains(kernel), &needs.of_units)
+            .and_then(|()| stubs.check(&code.bytes))
+            .map_err(uncovered)?;
+        if stubs.may_cost_registers(&code.bytes, None)? {
+            ensure!(
+                !stubs.may_cost_registers(&code.bytes, Some(&generate(true)?.bytes))?,
+                Unplanned("a kernel may need more registers if it is cut from its callees".into())
+            );
+        }
+        unit.replace_text(code);
+        Ok(())
+    }
+
+    /// `source` makes the last changes to a unit's text. It is called again for one that misses, so
+    /// that no second copy of all texts is kept.
     fn generate(
         &self,
-        units: &mut [Optimised],
-        finish: impl Fn(&[u8]) -> (BString, Option<BString>) + Sync,
-    ) -> Result<()> {
-        let (session, backend) = (self.session, self.backend(Step::Generate)?);
-        let source = |unit: &Optimised| {
-            let (text, more) = finish(&unit.output.bytes);
-            Source::Unit { text, exposed: unit.exposed.iter().cloned().chain(more).collect() }
-        };
+        step: Step,
+        units: &[Optimised],
+        source: impl Fn(&Optimised) -> Source + Sync,
+    ) -> Result<Vec<Output>> {
+        let (session, backend) = (self.session, self.backend(step)?);
         let hashes = in_parallel(session.jobs.limit(), units, |unit| Ok(digest(&source(unit))))?;
         let settings = backend.add_to_key(CODE.key());
         let tasks = units.iter().zip(&hashes).map(|(optimised, text)| Task {
@@ -96,12 +155,10 @@ impl ImageLink<'_> {
             cost: optimised.output.bytes.len() as u64,
             kernels: &optimised.unit.kernels,
         });
-        let outputs =
-            self.run(&Vec::from_iter(tasks), |number| Ok(backend.work(source(&units[number]))))?;
-        for (unit, output) in units.iter_mut().zip(outputs) {
-            unit.output.bytes = output.bytes;
-            unit.output.diagnostics.extend(output.diagnostics.iter());
-        }
-        Ok(())
+        self.run(&Vec::from_iter(tasks), |number| Ok(backend.work(source(&units[number]))))
     }
+}
+
+fn uncovered(error: anyhow::Error) -> Unplanned {
+    Unplanned(format!("{error:#}"))
 }

@@ -1,20 +1,27 @@
-//! Checks, from finished AMD objects, that each kernel has all that the callees behind its pointers
+//! Checks, from finished AMD objects, that each kernel has all that its callees in other units
 //! may use. Hardware checks none of this.
 
+use crate::format::target::Target;
 use crate::format::{Elf, amdgpu_note};
+use crate::ir::by_name::{self, Usage};
 use crate::ir::scaffold::{LAYOUT, PROBE, Registers};
+use crate::kernels::{Figures, amdgpu};
 use anyhow::{Context, Result, bail, ensure};
 use bstr::{BString, ByteSlice};
 use object::{Object, ObjectSection, ObjectSymbol};
 use rmpv::Value;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 /// What a kernel is launched with, by its descriptor and its entry in the note.
 #[derive(Debug)]
-struct Allowance {
-    registers: Registers,
+pub struct Allowance {
+    pub(super) usage: Usage,
+    pub(super) figures: Figures,
     /// Each must be at least as large in a caller as in a probe.
     amounts: [(&'static str, u64); 9],
+    /// A bit for each value that the hardware is to put in a register at launch.
+    inputs: u64,
+    work_item_axes: u64,
     workgroup_memory: u64,
     hidden_arguments: BTreeSet<String>,
 }
@@ -24,18 +31,53 @@ struct Allowance {
 pub struct Needs {
     probe: Allowance,
     layout: Vec<u32>,
+    /// For each function that kernels call by name.
+    pub by_name: Vec<Allowance>,
 }
 
 impl Needs {
-    pub fn of(callees: &[u8]) -> Result<Needs> {
-        let probe = allowances(callees)?.into_iter().find(|(name, _)| name == PROBE);
-        Ok(Needs { probe: probe.context("a unit has no probe")?.1, layout: layout(callees)? })
+    /// `named` is how many of its functions kernels call by name.
+    pub fn of(callees: &[u8], named: usize) -> Result<Needs> {
+        let mut probes = allowances(callees)?;
+        let mut take = |name: &str| probes.remove(name.as_bytes()).context("a probe is missing");
+        Ok(Needs {
+            probe: take(PROBE)?,
+            layout: layout(callees)?,
+            by_name: (0..named).map(|n| take(&by_name::probe_name(n))).collect::<Result<_>>()?,
+        })
+    }
+}
+
+impl Allowance {
+    /// Fails unless this, which is the kernel `name`'s, has all that `probe` has.
+    pub(super) fn cover(&self, name: &BString, probe: &Allowance) -> Result<()> {
+        for ((what, has), (_, needed)) in self.amounts.iter().zip(probe.amounts) {
+            ensure!(*has >= needed, "{name} has too small a {what}");
+        }
+        if let Some(missing) = probe.hidden_arguments.difference(&self.hidden_arguments).next() {
+            bail!("{name} lacks the argument {missing}");
+        }
+        Ok(())
+    }
+
+    /// The same for a function that it calls by name, whose probe has only the inputs that it needs.
+    pub fn cover_by_name(&self, name: &BString, probe: &Allowance) -> Result<()> {
+        ensure!(probe.inputs & !self.inputs == 0, "{name} lacks a value that a callee reads");
+        ensure!(self.work_item_axes >= probe.work_item_axes, "{name} lacks a work-item number");
+        self.cover(name, probe)
+    }
+
+    /// Fails unless there is room for the common work-group memory of `layout`.
+    pub(super) fn hold(&self, name: &BString, layout: &[u32]) -> Result<()> {
+        let size = layout.first().copied().unwrap_or(0);
+        ensure!(self.workgroup_memory >= size.into(), "{name} has too little shared memory");
+        Ok(())
     }
 }
 
 pub fn most_registers(needs: &[Needs]) -> Registers {
     let most = |count: fn(&Registers) -> u64| {
-        needs.iter().map(|needs| count(&needs.probe.registers)).max().unwrap_or(0)
+        needs.iter().map(|needs| count(&needs.probe.usage.registers)).max().unwrap_or(0)
     };
     Registers {
         vector: most(|registers| registers.vector),
@@ -51,29 +93,21 @@ pub fn check(
     needs: &[Needs],
 ) -> Result<()> {
     let (mut kernels, own_layout) = (allowances(callers)?, layout(callers)?);
-    kernels.retain(|(name, _)| reaches_pointer(name));
-    for Needs { probe, layout } in needs {
+    kernels.retain(|name, _| reaches_pointer(name));
+    for Needs { probe, layout, .. } in needs {
         ensure!(
-            own_layout.get(1..) == layout.get(1..),
+            own_layout.get(1..) == layout.get(1..) && own_layout.first() >= layout.first(),
             "units disagree on an offset in shared memory"
         );
         for (name, kernel) in &kernels {
-            let size = layout.first().copied().unwrap_or(0);
-            ensure!(kernel.workgroup_memory >= size.into(), "{name} has too little shared memory");
-            for ((what, has), (_, needed)) in kernel.amounts.iter().zip(probe.amounts) {
-                ensure!(*has >= needed, "{name} has too small a {what}");
-            }
-            if let Some(missing) =
-                probe.hidden_arguments.difference(&kernel.hidden_arguments).next()
-            {
-                bail!("{name} lacks the argument {missing}");
-            }
+            kernel.hold(name, layout)?;
+            kernel.cover(name, probe)?;
         }
     }
     Ok(())
 }
 
-fn layout(object: &[u8]) -> Result<Vec<u32>> {
+pub(super) fn layout(object: &[u8]) -> Result<Vec<u32>> {
     let bytes = symbol_bytes(&Elf::parse(object)?, LAYOUT.as_bytes()).unwrap_or_default();
     Ok(bytes.as_chunks().0.iter().map(|number| u32::from_le_bytes(*number)).collect())
 }
@@ -84,10 +118,8 @@ fn symbol_bytes<'a>(file: &Elf<'a>, name: &[u8]) -> Option<&'a [u8]> {
     section.data_range(symbol.address(), symbol.size()).ok()?
 }
 
-fn allowances(object: &[u8]) -> Result<Vec<(BString, Allowance)>> {
+pub fn allowances(object: &[u8]) -> Result<BTreeMap<BString, Allowance>> {
     let (file, target) = (Elf::parse(object)?, amdgpu_note::target_id(object)?);
-    let notes = amdgpu_note::read(object)?;
-    let kernels = notes.iter().filter_map(|(_, note)| note["amdhsa.kernels"].as_array()).flatten();
     let read = |kernel: &Value| {
         let descriptor = kernel[".symbol"].as_slice().and_then(|name| symbol_bytes(&file, name));
         let descriptor = descriptor.and_then(|bytes| bytes.try_into().ok());
@@ -95,29 +127,44 @@ fn allowances(object: &[u8]) -> Result<Vec<(BString, Allowance)>> {
             allowance(kernel, descriptor.context("a kernel has no descriptor")?, &target);
         Ok((kernel[".name"].as_slice().unwrap_or_default().into(), allowance))
     };
-    kernels.map(read).collect()
+    amdgpu_note::kernels(object)?.iter().map(read).collect()
 }
 
 /// LLVM's "AMDGPU usage" gives the descriptor's fields.
 fn allowance(kernel: &Value, descriptor: &[u8; 64], target: &str) -> Allowance {
     let word = |offset: usize| u64::from(u32::from_le_bytes(descriptor.as_chunks().0[offset / 4]));
     let count = |field: &str| kernel[field].as_u64().unwrap_or(0);
-    let processor =
-        target.split("--").nth(1).unwrap_or_default().split(':').next().unwrap_or_default();
+    let target = Target::new("", target.split("--").nth(1).unwrap_or_default());
+    let processor = target.processor();
     let is_gfx9 = processor.starts_with("gfx9");
     // From gfx90a on, accumulators follow the vector registers in one file, and count among them.
     let has_one_file = is_gfx9 && processor >= "gfx90a" && !processor.starts_with("gfx90c");
     let accumulator = count(".agpr_count");
     // The scalar count includes registers for special uses. `check` shows if this takes off too many.
-    let special = if processor.starts_with("gfx1") { 2 } else { 6 };
+    let has_flat_scratch = word(56) >> 5 & 1 == 1 || is_gfx9 && processor >= "gfx940";
+    let special = match processor {
+        _ if processor.starts_with("gfx1") => 2,
+        _ if has_flat_scratch => 6,
+        _ if target.arch.contains("xnack-") => 2,
+        _ => 4,
+    };
+    let stack = word(4).min(count(".private_segment_fixed_size"));
+    let figures = amdgpu::of_kernel(kernel, processor);
     let kinds = kernel[".args"].as_array().into_iter().flatten();
     let kinds = kinds.filter_map(|argument| argument[".value_kind"].as_str());
     Allowance {
-        registers: Registers {
-            vector: count(".vgpr_count") - if has_one_file { accumulator } else { 0 },
-            accumulator,
-            scalar: count(".sgpr_count").saturating_sub(special),
+        usage: Usage {
+            registers: Registers {
+                vector: count(".vgpr_count") - if has_one_file { accumulator } else { 0 },
+                accumulator,
+                scalar: count(".sgpr_count").saturating_sub(special),
+            },
+            stack,
         },
+        figures,
+        // Pointers to the dispatch, the queue and the arguments, the dispatch's number; work-groups'.
+        inputs: word(56) & 0b1_1110 | word(52) & 0b111 << 7,
+        work_item_axes: word(52) >> 11 & 3,
         amounts: [
             ("count of vector registers", count(".vgpr_count")),
             ("count of accumulators", accumulator),
@@ -125,9 +172,9 @@ fn allowance(kernel: &Value, descriptor: &[u8; 64], target: &str) -> Allowance {
             ("block of vector registers", word(48) & 0x3f),
             ("block of scalar registers", word(48) >> 6 & 0xf),
             ("offset of accumulators", if is_gfx9 { word(44) & 0x3f } else { 0 }),
-            ("fixed stack", word(4).min(count(".private_segment_fixed_size"))),
+            ("fixed stack", stack),
             ("dynamic stack", word(56) >> 11 & 1),
-            ("dynamic stack", (kernel[".uses_dynamic_stack"].as_bool() == Some(true)).into()),
+            ("dynamic stack", figures.has_dynamic_stack.into()),
         ],
         workgroup_memory: word(0).min(count(".group_segment_fixed_size")),
         hidden_arguments: kinds

@@ -16,10 +16,12 @@ mod image_key;
 mod image_link;
 mod linkers;
 mod llvm_options;
+mod misplaced;
 mod reasons;
 mod route;
 mod selection;
 mod split;
+mod stubs;
 mod summaries;
 mod tools;
 mod unit_texts;
@@ -42,6 +44,11 @@ use driver::Driver;
 use image_link::ImageLink;
 use serde::{Deserialize, Serialize};
 use std::path::PathBuf;
+
+/// The finished units are not what was planned, or do not fit together.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+struct Unplanned(String);
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Image {

@@ -1,8 +1,10 @@
 //! The `lto` stage of a split image: plans its units, and compiles those that are not in the cache.
 
+use super::Unplanned;
 use super::assemble::{Compiled, Objects};
 use super::callees::Optimised;
 use super::image_link::ImageLink;
+use super::misplaced::Review;
 use super::route::Compiler;
 use super::selection::Selection;
 use super::summaries::Summaries;
@@ -12,7 +14,7 @@ use crate::cache::Kind;
 use crate::exec::in_parallel;
 use crate::format::target::Family;
 use crate::format::{amdgpu_note, symbols};
-use crate::ir::{self, Calls, Entry, Member, Part, Role, Summary, Unit, scaffold};
+use crate::ir::{self, Member, Part, Role, Summary, Unit, scaffold};
 use crate::llvm::{Output, Source};
 use crate::obstacle::Refusal;
 use crate::plan::{self, Cutting, Grain, Plan, Program};
@@ -21,25 +23,13 @@ use crate::sched::work::Task;
 use crate::{kinds, lock};
 use anyhow::{Result, ensure};
 use bstr::BString;
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashSet};
 use std::sync::Mutex;
 
 /// The object with OpenMP's source locations. Nothing in it is optimised, and it holds paths.
 static LAST_UNIT: Kind = kinds::helper("lto", "last unit");
 /// Giving the callers a function can show them more that they call by name, and so on.
 const MOST_PLANS: usize = 4;
-
-/// An object is not what its unit was planned to be.
-#[derive(Debug)]
-pub struct Unplanned(String);
-
-impl std::error::Error for Unplanned {}
-
-impl std::fmt::Display for Unplanned {
-    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        f.write_str(&self.0)
-    }
-}
 
 pub struct Split<'a> {
     link: &'a ImageLink<'a>,
@@ -100,7 +90,13 @@ impl<'a> Split<'a> {
     pub fn compile(&mut self) -> Result<Objects> {
         let (mut outputs, mut keys) = self.optimise(&self.plan.units, &kinds::LTO, "unit")?;
         for round in 1.. {
-            let found = self.wrongly_cut(&outputs, &keys);
+            let review = Review {
+                units: &self.paired(&keys, &mut outputs),
+                is_amd: self.link.family == Family::Amdgpu,
+                behind_pointers: &self.plan.behind_pointers,
+                symbol: &|member| self.symbol(member),
+            };
+            let found = review.misplaced();
             match &mut self.cutting {
                 _ if found.is_empty() => break,
                 Cutting::AllBut(excepted) if round < MOST_PLANS => excepted.extend(found),
@@ -109,10 +105,7 @@ impl<'a> Split<'a> {
             self.make_plan().map_err(|refusal| Unplanned(refusal.obstacle.to_string()))?;
             (outputs, keys) = self.optimise(&self.plan.units, &kinds::LTO, "unit")?;
         }
-        let units = self.plan.units.iter().zip(&keys).zip(&mut outputs);
-        let optimised =
-            units.map(|((unit, key), output)| Optimised { unit, exposed: &key.exposed, output });
-        self.link.generate_code(optimised.collect())?;
+        self.link.generate_code(self.paired(&keys, &mut outputs))?;
         let mut objects = self.finish(&self.plan.units, outputs, &keys, "unit")?;
         let mut imports = BTreeSet::new();
         for (unit, object) in self.plan.units.iter().zip(&objects.files) {
@@ -131,38 +124,9 @@ impl<'a> Split<'a> {
         Ok(objects)
     }
 
-    /// What the optimised units show to belong with the callers, or nowhere.
-    fn wrongly_cut(&self, outputs: &[Output], keys: &[UnitKey]) -> Vec<Entry> {
-        let units = || self.plan.units.iter().zip(outputs).zip(keys);
-        let Some(((callers, text), key)) =
-            units().find(|((unit, _), _)| unit.part == Part::Callers)
-        else {
-            return Vec::new();
-        };
-        let is_amd = self.link.family == Family::Amdgpu;
-        let real = |name: &BString| key.stand_ins.restore(name).map_or(name.clone(), BString::from);
-        let called: HashSet<_> =
-            Calls::in_text(&text.bytes).named().into_iter().map(real).collect();
-        let mentioned: HashSet<_> = ir::mentioned(&text.bytes).iter().map(real).collect();
-        // The callers need the code of a function that they call by name: to inline it, and for AMD
-        // to count its stack. Nor may AMD kernels pay for a function that is no longer pointed to.
-        let is_misplaced = |member: &&Member| {
-            let name = self.symbol(member);
-            self.plan.behind_pointers.contains(&member.entry())
-                && (called.contains(&name) || is_amd && !mentioned.contains(&name))
-        };
-        let mut found: Vec<_> =
-            callers.members.iter().filter(is_misplaced).map(Member::entry).collect();
-        let laid_out = callers.members.iter().filter(|member| member.role == Role::LaidOut);
-        let mut unused: BTreeMap<_, _> = laid_out.map(Member::entry).enumerate().collect();
-        for ((_, callees), _) in units().filter(|((unit, _), _)| unit.part == Part::Callees) {
-            if !unused.is_empty() {
-                let is_used = scaffold::memory_in_use(&callees.bytes);
-                unused.retain(|place, _| is_used.get(*place) == Some(&false));
-            }
-        }
-        found.extend(unused.into_values());
-        found
+    fn paired<'o>(&'o self, keys: &'o [UnitKey], outputs: &'o mut [Output]) -> Vec<Optimised<'o>> {
+        let units = self.plan.units.iter().zip(keys).zip(outputs);
+        units.map(|((unit, key), output)| Optimised { unit, key, output }).collect()
     }
 
     /// Makes code of the units that stand alone, and optimised text of the others.

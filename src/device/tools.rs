@@ -17,6 +17,8 @@ pub enum Step {
     Both,
     Optimise,
     Generate,
+    /// The same, once LLVM has worked out what kernels need for the stubs that they call.
+    GenerateWithStubs,
 }
 
 impl ImageLink<'_> {
@@ -65,8 +67,10 @@ impl ImageLink<'_> {
 
     pub fn backend(&self, step: Step) -> Result<Backend> {
         let (command, mut lto) = (&self.command, self.command.lto.clone());
-        if step == Step::Generate {
-            lto.pipeline = Some("verify".to_owned());
+        match step {
+            Step::Generate => lto.pipeline = Some("verify".to_owned()),
+            Step::GenerateWithStubs => lto.pipeline = Some("amdgpu-attributor".to_owned()),
+            Step::Both | Step::Optimise => {}
         }
         let codegen = Codegen {
             triple: self.target.triple.clone(),

@@ -23,6 +23,8 @@ pub struct UnitKey {
     pub stand_ins: StandIns,
     /// If code is generated in a second step: the symbols that it must define.
     pub exposed: Vec<BString>,
+    /// Those of them that are called by name across units, in the order of the members.
+    pub by_name: Vec<BString>,
 }
 
 pub struct UnitTexts<'a> {
@@ -53,12 +55,12 @@ impl UnitTexts<'_> {
             summaries: self.summaries,
             listings: listings.iter().map(|(module, listing)| (*module, &**listing)).collect(),
         };
-        let Rendered { text, stand_ins, exposed } = ir::render(unit, &sources);
+        let Rendered { text, stand_ins, exposed, by_name } = ir::render(unit, &sources);
         let lasting =
             exposed.iter().filter(|name| unit.part != Part::Alone && !scaffold::is_skeleton(name));
         let lasting = lasting.cloned().collect();
         let source = Source::Unit { text, exposed };
-        let key = UnitKey { text: digest(&source), stand_ins, exposed: lasting };
+        let key = UnitKey { text: digest(&source), stand_ins, exposed: lasting, by_name };
         Ok((source, key))
     }
 

@@ -26,6 +26,13 @@ pub fn read(file: &[u8]) -> Result<Vec<(usize, Value)>> {
     Ok(found)
 }
 
+/// What the notes say of each kernel.
+pub fn kernels(file: &[u8]) -> Result<Vec<Value>> {
+    let notes = read(file)?;
+    let lists = notes.iter().filter_map(|(_, note)| note["amdhsa.kernels"].as_array());
+    Ok(lists.flatten().cloned().collect())
+}
+
 /// Such as `amdgcn-amd-amdhsa--gfx90a:xnack+`, or empty if the image does not say.
 pub fn target_id(image: &[u8]) -> Result<String> {
     Ok(read(image)?
@@ -36,7 +43,8 @@ pub fn target_id(image: &[u8]) -> Result<String> {
 }
 
 /// Leaves one note, in the first object, that lists every object's printf formats and kernels, but
-/// for those named `left_out`. `rename` is given an object's number and a kernel's name, and may return a new name.
+/// for those whose names begin with `left_out`. `rename` is given an object's number and a kernel's
+/// name, and may return a new name.
 pub fn merge(
     objects: &mut [Vec<u8>],
     left_out: &str,
@@ -50,7 +58,9 @@ pub fn merge(
         let Value::Map(fields) = note else { anyhow::bail!("a metadata note is not a map") };
         for (key, mut value) in fields {
             if let (Some("amdhsa.kernels"), Value::Array(kernels)) = (key.as_str(), &mut value) {
-                kernels.retain(|kernel| kernel[".name"].as_str() != Some(left_out));
+                kernels.retain(|kernel| {
+                    !kernel[".name"].as_str().is_some_and(|name| name.starts_with(left_out))
+                });
                 kernels
                     .iter_mut()
                     .for_each(|kernel| rename_kernel(kernel, |name| rename(number, name)));

@@ -4,7 +4,7 @@ use super::keywords::{Keywords, Linkage};
 use super::lexer::{self, find_unquoted, references, term_after, without};
 use super::listing::{ListedGlobal, Piece, Table};
 use super::parse::Parser;
-use super::{Global, Shape, Use, assembly};
+use super::{Global, Shape, Use, assembly, by_name};
 use crate::format::names;
 use crate::obstacle::Obstacle::{self, UnknownIr};
 use bstr::ByteSlice;
@@ -61,6 +61,9 @@ impl<'a> Parser<'a> {
         global.stands_alone = parameters.is_empty()
             && rest[..name.span.start].ends_with(b"void ")
             && attributes.is_some_and(|all| find_unquoted(all, " noinline ").is_some());
+        if header.contains_str("amdgpu_kernel ") {
+            global.launch_attributes = by_name::launch_attributes(attributes.unwrap_or_default());
+        }
         let mut is_open = global.is_defined;
         while is_open {
             let line = lines.next().ok_or(UnknownIr)?;

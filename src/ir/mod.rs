@@ -5,6 +5,7 @@
 //! shifted lines leave alone. All of it is pure.
 
 mod assembly;
+pub mod by_name;
 mod debug_info;
 mod dispatch;
 mod fingerprint;

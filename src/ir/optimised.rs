@@ -33,6 +33,23 @@ pub fn mentioned(text: &[u8]) -> HashSet<BString> {
     globals.map(|found| lexer::unquote(found.name)).collect()
 }
 
+/// The texts of the functions `roots`, and of all the functions that they name.
+pub(super) fn reached_from<'a, 'n>(
+    text: &'a [u8],
+    roots: impl Iterator<Item = &'n BString>,
+) -> Vec<&'a [u8]> {
+    let mut unseen: HashMap<_, _> =
+        definitions(text).map(|found| (found.name, &text[found.span])).collect();
+    let mut reached: Vec<_> = roots.filter_map(|root| unseen.remove(root)).collect();
+    let mut next = 0;
+    while let Some(function) = reached.get(next).copied() {
+        next += 1;
+        let names = function.find_iter("@").filter_map(|at| references(&function[at..]).next());
+        reached.extend(names.filter_map(|found| unseen.remove(&lexer::unquote(found.name))));
+    }
+    reached
+}
+
 /// Whether a name is that of a call's callee, by what follows it. One that the optimiser has found
 /// in an AMD vtable is still within a cast.
 fn is_called(after: &[u8]) -> bool {
@@ -40,34 +57,60 @@ fn is_called(after: &[u8]) -> bool {
     after.starts_with(b"(") || cast.is_some_and(|cast| cast.contains_str(")("))
 }
 
-/// Who calls whom. `None` stands for a call through a pointer.
-pub struct Calls(HashMap<BString, HashSet<Option<BString>>>);
+/// Who calls whom.
+#[derive(Default)]
+pub struct Calls {
+    /// `None` stands for a call through a pointer.
+    callees: HashMap<BString, HashSet<Option<BString>>>,
+    kernels: Vec<BString>,
+    tail_called: HashSet<BString>,
+}
 
 impl Calls {
     pub fn in_text(text: &[u8]) -> Calls {
-        let callee = |line: &[u8]| {
-            let has = |word| find_unquoted(line, word).is_some();
-            ((has(" call ") || has(" invoke ")) && !has(" asm ")).then(|| {
-                let mut named = references(line).filter(|found| found.sigil == b'@');
-                let callee = named.find(|found| is_called(&line[found.span.end..]));
-                callee.map(|callee| lexer::unquote(callee.name))
-            })
-        };
-        let calls = |Definition { name, span }| {
-            (name, text[span].lines().skip(1).filter_map(callee).collect())
-        };
-        Calls(definitions(text).map(calls).collect())
+        let mut calls = Calls::default();
+        for Definition { name, span } in definitions(text) {
+            let (mut lines, mut callees) = (text[span].lines(), HashSet::new());
+            let is_kernel = lines.next().is_some_and(|line| line.contains_str(" amdgpu_kernel "));
+            calls.kernels.extend(is_kernel.then(|| name.clone()));
+            for line in lines {
+                let has = |word| find_unquoted(line, word).is_some();
+                if (has(" call ") || has(" invoke ")) && !has(" asm ") {
+                    let mut named = references(line).filter(|found| found.sigil == b'@');
+                    let callee = named.find(|found| is_called(&line[found.span.end..]));
+                    let callee = callee.map(|callee| lexer::unquote(callee.name));
+                    calls.tail_called.extend(callee.clone().filter(|_| has(" tail call ")));
+                    callees.insert(callee);
+                }
+            }
+            calls.callees.insert(name, callees);
+        }
+        calls
+    }
+
+    /// Only AMD's are told from functions.
+    pub fn kernels(&self) -> impl Iterator<Item = &BString> {
+        self.kernels.iter()
+    }
+
+    /// What `caller` calls by name.
+    pub fn by(&self, caller: &BString) -> impl Iterator<Item = &BString> + use<'_> {
+        self.callees.get(caller).into_iter().flatten().flatten()
+    }
+
+    pub fn has_tail_call(&self, callee: &BString) -> bool {
+        self.tail_called.contains(callee)
     }
 
     /// The functions that something calls by name.
     pub fn named(&self) -> HashSet<&BString> {
-        self.0.values().flatten().flatten().collect()
+        self.callees.values().flatten().flatten().collect()
     }
 
     /// The functions that call through a pointer, or lead to one that does.
     pub fn reaching_pointers(&self) -> HashSet<&BString> {
         let mut callers = HashMap::<_, Vec<_>>::new();
-        for (caller, callees) in &self.0 {
+        for (caller, callees) in &self.callees {
             callees
                 .iter()
                 .for_each(|callee| callers.entry(callee.as_ref()).or_default().push(caller));

@@ -5,8 +5,8 @@ use super::listing::{Listing, Table};
 use super::names::Names;
 use super::writer::Writer;
 use super::{
-    Entry, Flags, Global, Member, Naming, Part, Role, Shape, StandIns, Summary, Unit, dispatch,
-    lexer, metadata, priorities, scaffold,
+    Entry, Flags, Global, Member, Naming, Part, Role, Shape, StandIns, Summary, Unit, by_name,
+    dispatch, lexer, metadata, priorities, scaffold,
 };
 use crate::format::symbols::Visibility;
 use crate::format::target::Family;
@@ -29,6 +29,8 @@ pub struct Rendered {
     pub stand_ins: StandIns,
     /// The symbols that the object must define, as the text spells them.
     pub exposed: Vec<BString>,
+    /// Those of them that are called by name across units, in the order of the members.
+    pub by_name: Vec<BString>,
 }
 
 impl<'a> Sources<'a> {
@@ -65,6 +67,7 @@ pub fn render(unit: &Unit, sources: &Sources) -> Rendered {
     }
     renderer.structors();
     renderer.skeleton();
+    renderer.launchers();
     for entry in declarations {
         renderer.global(entry, sources.global(entry).keywords, Form::AsListed);
     }
@@ -76,6 +79,7 @@ enum Form {
     AsListed,
     WithDebugInfo,
     Declaration,
+    Stub,
 }
 
 struct Renderer<'a> {
@@ -85,6 +89,7 @@ struct Renderer<'a> {
     /// The modules whose code the unit has, in order of first use.
     code_modules: Vec<usize>,
     exposed: Vec<BString>,
+    by_name: Vec<BString>,
 }
 
 impl<'a> Renderer<'a> {
@@ -102,7 +107,7 @@ impl<'a> Renderer<'a> {
         let symbols = named.map(|entry| sources.global(entry)).filter(|global| !global.is_local());
         let names = Names::new(sources.family, symbols.map(|global| global.name.clone()));
         let writer = Writer::new(sources, names, hides_places);
-        Renderer { unit, sources, writer, code_modules, exposed: Vec::new() }
+        Renderer { unit, sources, writer, code_modules, exposed: Vec::new(), by_name: Vec::new() }
     }
 
     /// Decides what each reference means. Returns the symbols that no member defines.
@@ -112,7 +117,10 @@ impl<'a> Renderer<'a> {
         for member in &self.unit.members {
             let global = sources.global(member.entry());
             let name = writer.names.of_member(member, global);
-            if matches!(member.role, Role::Exposed { .. } | Role::LaidOut) && global.is_defined {
+            let is_by_name = !member.launches.is_empty();
+            let is_exposed = matches!(member.role, Role::Exposed { .. } | Role::LaidOut);
+            self.by_name.extend(is_by_name.then(|| lexer::unquote(&name)));
+            if is_by_name || is_exposed && global.is_defined {
                 self.exposed.push(lexer::unquote(&name));
             }
             writer.globals.insert(member.entry(), [b"@", &name[..]].concat());
@@ -144,6 +152,13 @@ impl<'a> Renderer<'a> {
         let own = self.sources.global(member.entry()).keywords;
         let address = |unnamed| if unnamed { Address::Unnamed } else { Address::Significant };
         let (linkage, visibility, address) = match member.role {
+            // Until code is generated, LLVM is to take the launchers for its only callers.
+            Role::Exposed { .. } if !member.launches.is_empty() => {
+                (Linkage::Internal, Visibility::Default, own.address)
+            }
+            Role::Imported { .. } if !member.launches.is_empty() => {
+                (Linkage::Weak, Visibility::Hidden, Address::Significant)
+            }
             // A linker leaves out what is internal and unused, but makes this internal by itself.
             Role::Private { naming: Naming::Awaited, .. } if self.sources.is_for_linker => {
                 (Linkage::External, Visibility::Hidden, own.address)
@@ -174,6 +189,7 @@ impl<'a> Renderer<'a> {
             }
         };
         let form = match member.role {
+            Role::Imported { .. } if !member.launches.is_empty() => Form::Stub,
             Role::Imported { is_known: false, .. } => Form::Declaration,
             Role::Exposed { .. } => Form::WithDebugInfo,
             // Another file's description of a copied constant would bring that file into the key.
@@ -190,6 +206,7 @@ impl<'a> Renderer<'a> {
     }
 
     fn global(&mut self, entry @ (module, index): Entry, keywords: Keywords, form: Form) {
+        let has_skeleton = form == Form::Stub && self.has_skeleton();
         let (global, writer) = (self.sources.global(entry), &mut self.writer);
         let listed = &self.sources.listing(module).globals[index];
         let is_defined = global.is_defined && form != Form::Declaration;
@@ -206,6 +223,7 @@ impl<'a> Renderer<'a> {
         match form {
             // A function's own attributes would tie its callers' keys to its code.
             Form::Declaration if is_function => writer.put("convergent"),
+            Form::Stub => writer.put(by_name::empty_stub(has_skeleton)),
             Form::Declaration => writer.piece(module, &listed.bare_tail),
             _ => writer.piece(module, &listed.tail),
         }
@@ -214,6 +232,26 @@ impl<'a> Renderer<'a> {
             writer.hole(Table::Metadata, (module, *node as usize));
         }
         writer.put("\n");
+    }
+
+    /// Its variables come first among the members.
+    fn has_skeleton(&self) -> bool {
+        self.unit.members.first().is_some_and(|member| member.role == Role::LaidOut)
+    }
+
+    fn launchers(&mut self) {
+        let own = self.unit.members.iter().filter(|member| member.has_body());
+        let launches =
+            own.flat_map(|member| member.launches.iter().map(move |each| (member, each)));
+        for (number, (member, attributes)) in launches.enumerate() {
+            let start = self.writer.text.len();
+            let listed = &self.sources.listing(member.module).globals[member.global];
+            self.writer.piece(member.module, &listed.head);
+            let callee = self.writer.text.split_off(start);
+            let (name, text) = by_name::launcher(number, attributes, &callee, self.has_skeleton());
+            self.writer.put(text);
+            self.exposed.push(name);
+        }
     }
 
     fn skeleton(&mut self) {
@@ -318,6 +356,7 @@ impl<'a> Renderer<'a> {
             text: text.into(),
             stand_ins: self.writer.names.stand_ins,
             exposed: self.exposed,
+            by_name: self.by_name,
         }
     }
 }

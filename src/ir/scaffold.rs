@@ -6,11 +6,12 @@
 //!   its unit may need.
 //! - The *ballast* uses as many registers as the probes found, so that real kernels get them.
 
+use super::by_name;
 use super::lexer::{self, find_unquoted};
-use super::optimised::{Definition, definitions, line_of};
+use super::optimised::{Definition, definitions, line_of, reached_from};
 use bstr::{BString, ByteSlice};
 
-const SKELETON: &str = "__offlink_unit_skeleton";
+pub(super) const SKELETON: &str = "__offlink_unit_skeleton";
 /// Memory that only one kernel reaches would be laid out with that kernel's own.
 const SKELETON_KERNELS: [&str; 2] = ["__offlink_unit_skeleton_a", "__offlink_unit_skeleton_b"];
 pub const PROBE: &str = "__offlink_unit_probe";
@@ -21,6 +22,8 @@ const DYNAMIC_TABLE: &str = "__offlink_unit_dynamic_table";
 /// LLVM's name for that table. A linker sees no symbol that begins like this.
 const LLVMS_TABLE: &str = "llvm.amdgcn.dynlds.offset.table";
 const COMMON_MEMORY: &str = "llvm.amdgcn.module.lds";
+/// LLVM 19 leaves this on functions that must pass the kernel's number on, for the dynamic table.
+const NO_KERNEL_NUMBER: &str = "\"amdgpu-no-lds-kernel-id\"";
 const MEMORY_POINTER: &str = "ptr addrspace(3) ";
 
 /// How many of each kind of register.
@@ -31,9 +34,18 @@ pub struct Registers {
     pub scalar: u64,
 }
 
+impl Registers {
+    /// The highest of each kind, as constraints of inline assembly.
+    pub(super) fn highest(self) -> impl Iterator<Item = String> {
+        let counts = [("v", self.vector), ("a", self.accumulator), ("s", self.scalar)];
+        let used = counts.into_iter().filter(|(_, count)| *count > 0);
+        used.map(|(kind, count)| format!("{{{kind}{}}}", count - 1))
+    }
+}
+
 /// The text, and the names that it defines. `variables` are spelled with their `@`.
 pub(super) fn skeleton(variables: &[Vec<u8>]) -> (Vec<u8>, impl Iterator<Item = BString>) {
-    let mut text = format!("define hidden void @{SKELETON}() {{\n").into_bytes();
+    let mut text = format!("define hidden void @{SKELETON}() noinline {{\n").into_bytes();
     for variable in variables {
         let opening = format!("  call void asm sideeffect \"\", \"v\"({MEMORY_POINTER}");
         text.extend([opening.as_bytes(), variable, b")\n"].concat());
@@ -58,19 +70,18 @@ pub fn is_skeleton(name: &[u8]) -> bool {
     name.starts_with(SKELETON.as_bytes())
 }
 
-/// For each variable of the skeleton, whether the other code of an optimised unit may still use it.
-pub fn memory_in_use(optimised: &[u8]) -> Vec<bool> {
-    let (skeleton, code): (Vec<_>, Vec<_>) =
-        definitions(optimised).partition(|found| is_skeleton(&found.name));
+/// For each variable of the skeleton, whether the functions `users` of an optimised unit may reach it.
+pub fn memory_in_use<'a>(optimised: &[u8], users: impl Iterator<Item = &'a BString>) -> Vec<bool> {
+    let skeleton = definitions(optimised).filter(|found| is_skeleton(&found.name));
+    let code = reached_from(optimised, users);
     let within_another = format!("(%{COMMON_MEMORY}.t, {MEMORY_POINTER}");
     let is_used = |pointer: Option<&[u8]>| {
         let Some(pointer) = pointer else { return true };
         // The first variable's pointer is a part of the others' too.
         let is_whole = |text: &[u8], at: usize| !text[..at].ends_with(within_another.as_bytes());
-        let mut texts = code.iter().map(|function| &optimised[function.span.clone()]);
-        texts.any(|text| text.find_iter(pointer).any(|at| is_whole(text, at)))
+        code.iter().any(|text| text.find_iter(pointer).any(|at| is_whole(text, at)))
     };
-    skeleton.into_iter().flat_map(|found| pointers(&optimised[found.span])).map(is_used).collect()
+    skeleton.flat_map(|found| pointers(&optimised[found.span])).map(is_used).collect()
 }
 
 /// Whether a unit of callees has work-group memory that is neither common to all units nor dynamic.
@@ -84,15 +95,15 @@ pub fn has_memory_of_its_own(optimised: &[u8]) -> bool {
     optimised.lines().any(is_own)
 }
 
-/// The optimised text of a unit of callees, ready for code generation.
-pub fn finish_callees(optimised: &[u8]) -> BString {
+/// The optimised text of a unit of callees, ready for code generation. Kernels call those that are
+/// `named` by name.
+pub fn finish_callees(optimised: &[u8], named: &[BString]) -> BString {
     let (mut text, mut kept) = without_skeleton(optimised);
     if let Some(line) = line_of(&text, DYNAMIC_TABLE) {
         let declared =
             format!("@{DYNAMIC_TABLE} = external hidden addrspace(4) constant [0 x i32]");
         text.splice(line, declared.bytes());
-        // LLVM 19 forgets that the functions in between must pass the kernel's number on.
-        text = text.replace(" \"amdgpu-no-lds-kernel-id\"", "");
+        text = text.replace(NO_KERNEL_NUMBER, "");
     }
     let target = target_attributes(optimised);
     text.extend(
@@ -104,20 +115,34 @@ pub fn finish_callees(optimised: &[u8]) -> BString {
         .bytes(),
     );
     kept.push(format!("ptr @{PROBE}"));
+    kept.extend(by_name::add_probes(&mut text, named));
     keeping(text, &kept)
 }
 
-/// The same for the unit whose kernels call them, and the symbols that it now defines besides.
-pub fn finish_callers(optimised: &[u8], needed: Registers) -> (BString, Option<BString>) {
+/// The attributes that [`finish_callees`] leaves the functions `named` with.
+pub fn finished_attributes(optimised: &[u8], named: &[BString]) -> Vec<BString> {
+    let mut attributes = by_name::attributes(optimised, named).unwrap_or_default();
+    if !named.is_empty() && line_of(optimised, LLVMS_TABLE).is_some() {
+        attributes.iter_mut().for_each(|each| *each = each.replace(NO_KERNEL_NUMBER, "").into());
+    }
+    attributes
+}
+
+/// As [`finish_callees`], for the unit whose kernels call them, and the symbol that it now defines besides. The
+/// stubs that are `probed` get probes.
+pub fn finish_callers(
+    optimised: &[u8],
+    needed: Registers,
+    probed: &[BString],
+) -> (BString, Option<BString>) {
     let (mut text, mut kept) = without_skeleton(optimised);
+    kept.extend(by_name::add_probes(&mut text, probed));
     let table = line_of(&text, DYNAMIC_TABLE).map(|line| {
         let exposed = text[line.clone()].replacen(" = internal ", " = hidden ", 1);
         text.splice(line, exposed);
         DYNAMIC_TABLE.into()
     });
-    let counts = [("v", needed.vector), ("a", needed.accumulator), ("s", needed.scalar)];
-    let highest = counts.iter().filter(|(_, count)| *count > 0);
-    let highest: Vec<_> = highest.map(|(kind, count)| format!("{{{kind}{}}}", count - 1)).collect();
+    let highest: Vec<_> = needed.highest().collect();
     let (registers, values) = (highest.join(","), vec!["i32 0"; highest.len()].join(", "));
     let target = target_attributes(optimised);
     // Small work-groups may have all registers.

@@ -84,6 +84,8 @@ pub struct Global {
     pub has_variable_frame: bool,
     /// It is never inlined, and has neither arguments nor a result.
     pub stands_alone: bool,
+    /// For an AMD kernel, the attributes that bear on the functions that it calls.
+    pub launch_attributes: BString,
     /// Its inline assembly may define data, of which a copy of the function would have its own.
     pub holds_state: bool,
     /// The words of its inline assembly that could be symbols.

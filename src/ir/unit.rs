@@ -17,7 +17,7 @@ pub enum Part {
     Constructors,
     /// It has functions that other units call.
     Callees,
-    /// It calls those through pointers, and has any constructors.
+    /// It calls those, and has any constructors.
     Callers,
 }
 
@@ -41,6 +41,8 @@ pub struct Member {
     pub role: Role,
     /// The global name of a local symbol that must be seen from outside its unit.
     pub promoted: Option<BString>,
+    /// For an AMD function that is cut from kernels that call it by name: their launch attributes.
+    pub launches: Vec<BString>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]

@@ -8,16 +8,15 @@ use rmpv::Value;
 use std::collections::HashMap;
 
 pub fn figures(image: &[u8], processor: &str) -> Result<HashMap<String, Figures>> {
-    let notes = amdgpu_note::read(image)?;
-    let kernels = notes.iter().filter_map(|(_, note)| note["amdhsa.kernels"].as_array()).flatten();
     let read = |kernel: &Value| {
         let symbol = kernel[".symbol"].as_str().context("a kernel in its note has no symbol")?;
         Ok((symbol.trim_end_matches(".kd").to_owned(), of_kernel(kernel, processor)))
     };
-    kernels.map(read).collect()
+    amdgpu_note::kernels(image)?.iter().map(read).collect()
 }
 
-fn of_kernel(kernel: &Value, processor: &str) -> Figures {
+/// `kernel` is its entry in the note.
+pub fn of_kernel(kernel: &Value, processor: &str) -> Figures {
     let number = |field: &str| kernel[field].as_u64().unwrap_or(0).min(u32::MAX.into());
     let gpu = AmdGpu::new(processor, number(".wavefront_size"));
     let registers = number(".vgpr_count").max(number(".agpr_count"));

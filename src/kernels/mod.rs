@@ -1,6 +1,6 @@
 //! What each kernel of a linked image asks of the GPU, and how two programs differ in that.
 
-mod amdgpu;
+pub mod amdgpu;
 mod comparison;
 mod cubin;
 mod hardware;
@@ -43,7 +43,7 @@ pub struct Figures {
     pub occupancy: u64,
     /// The same, by the scalar registers alone.
     #[serde(skip)]
-    scalar_occupancy: Option<u64>,
+    pub scalar_occupancy: Option<u64>,
 }
 
 /// How OpenMP runs a kernel, from the slowest to the fastest.

@@ -4,12 +4,12 @@
 //! only the shared unit, and kernels that call it by name, have to import it.
 
 use super::facts::Facts;
-use super::graph::Node;
+use super::graph::{Graph, Node};
 use super::grouping::{self, Grain};
 use crate::format::target::Family;
 use crate::ir::{Entry, Shape, Use};
 use bstr::{BString, ByteSlice};
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
 /// In instructions. Less code than this behind pointers is quicker to compile in one piece.
 const WORTH_CUTTING: u64 = 5000;
@@ -30,6 +30,8 @@ pub struct Cuts {
     pub callees: Vec<Node>,
     /// The callees that kernels call by name.
     pub called_by_name: HashSet<Node>,
+    /// Those kernels, if they are AMD's. They must be in the shared unit, which numbers kernels.
+    callers: HashSet<Node>,
     /// The work-group memory that callees use, in an order that does not follow the command line.
     pub memory: Vec<Node>,
     /// A declaration of each array of theirs that gets its size at launch.
@@ -42,10 +44,6 @@ impl Cuts {
         let (graph, nodes) = (facts.graph, &facts.graph.nodes);
         let is_tied = facts.leads_to(|node| is_tied(facts, node));
         let uses = |node: Node| facts.users[node].iter().map(|(user, how)| (&nodes[*user], *how));
-        let size = |roots: &[Node]| {
-            let code = graph.reach(roots.iter().copied(), |_| true).into_iter();
-            grouping::cost(graph, code.filter(|node| nodes[*node].is_code()))
-        };
         let may_be_cut = |node: &Node| {
             let definition = &nodes[*node];
             let is_held = |shape| matches!(shape, Shape::Alias | Shape::Structor { .. });
@@ -58,30 +56,72 @@ impl Cuts {
                 && !uses(*node)
                     .any(|(user, how)| is_held(user.global.shape) || how == Use::Callback)
         };
-        // With arguments, a function is better for being optimised with its callers. On AMD GPUs,
-        // and between two functions on NVIDIA's, so are the registers.
+        // A stub can stand only for a function that LLVM knows all about, and OpenMP's optimiser
+        // must see all that a kernel calls.
+        let suits_a_stub = |node: Node| {
+            !(graph.has_runtime() || facts.is_root[node] || facts.has_no_bound[node])
+                && uses(node).all(|(_, how)| how == Use::Call)
+        };
+        // With arguments, a function is better for being optimised with its callers. Between two
+        // functions, so are the registers.
         let is_good_by_name = |node: Node| {
-            facts.family != Family::Amdgpu
+            (facts.family != Family::Amdgpu || suits_a_stub(node))
                 && nodes[node].global.stands_alone
                 && uses(node).any(|(_, how)| how == Use::Call)
                 && uses(node)
                     .all(|(user, how)| how != Use::Call || user.global.shape == Shape::Kernel)
-                && (grain == Grain::Kernel || size(&[node]) >= LARGE_FUNCTION)
+                && (grain == Grain::Kernel || size(graph, [node]) >= LARGE_FUNCTION)
         };
         let mut cuts = Cuts::default();
+        let candidates: Vec<_> = facts.live.iter().copied().filter(may_be_cut).collect();
+        cuts.called_by_name.extend(candidates.iter().filter(|node| is_good_by_name(**node)));
+        cuts.gather_callers(facts);
         let mut is_cut = vec![false; nodes.len()];
-        for node in facts.live.iter().copied().filter(may_be_cut) {
-            cuts.called_by_name.extend(is_good_by_name(node).then_some(node));
+        for node in candidates {
             is_cut[node] =
                 cuts.called_by_name.contains(&node) || uses(node).any(|(_, how)| how != Use::Call);
         }
         cuts.mend(facts, &mut is_cut);
+        cuts.called_by_name.retain(|node| is_cut[*node]);
         cuts.callees = (0..nodes.len()).filter(|node| is_cut[*node]).collect();
-        if grain == Grain::Balanced && size(&cuts.callees) < WORTH_CUTTING {
+        if grain == Grain::Balanced && size(graph, cuts.callees.iter().copied()) < WORTH_CUTTING {
             return Cuts::default();
         }
         cuts.find_memory(facts, excepted);
         cuts
+    }
+
+    /// Gives up the cuts by name if they would gather more code in one unit than they are worth.
+    fn gather_callers(&mut self, facts: &Facts) {
+        if facts.family != Family::Amdgpu {
+            return;
+        }
+        let (graph, named) = (facts.graph, &self.called_by_name);
+        let callers = named.iter().flat_map(|node| &facts.users[*node]).map(|(user, _)| *user);
+        let callers: HashSet<_> = callers.collect();
+        let mut kept = graph.reach(callers.iter().copied(), |node| !named.contains(&node));
+        kept.retain(|node| graph.nodes[*node].is_code() && !named.contains(node));
+        let cut = size(graph, named.iter().copied());
+        if grouping::cost(graph, kept) > WORTH_CUTTING.max(cut / 2) {
+            self.called_by_name.clear();
+        } else {
+            self.callers = callers;
+        }
+    }
+
+    /// Whether a root belongs in the shared unit, unless it is a callee.
+    pub fn is_shared(&self, facts: &Facts, root: Node) -> bool {
+        facts.is_entangled[root] || self.callers.contains(&root)
+    }
+
+    /// If AMD kernels call `node` by name across units: their distinct launch attributes.
+    pub fn launches(&self, facts: &Facts, node: Node) -> Vec<BString> {
+        if facts.family != Family::Amdgpu || !self.called_by_name.contains(&node) {
+            return Vec::new();
+        }
+        let of =
+            |(user, _): &(Node, Use)| facts.graph.nodes[*user].global.launch_attributes.clone();
+        facts.users[node].iter().map(of).collect::<BTreeSet<_>>().into_iter().collect()
     }
 
     /// Gives the shared unit back the callees that it cannot do without.
@@ -103,7 +143,7 @@ impl Cuts {
     fn held_by_the_shared_unit(&self, facts: &Facts, is_cut: &mut [bool]) -> HashSet<Node> {
         let roots = facts.roots.iter().copied();
         let mut waiting: Vec<_> =
-            roots.filter(|root| facts.is_entangled[*root] && !is_cut[*root]).collect();
+            roots.filter(|root| self.is_shared(facts, *root) && !is_cut[*root]).collect();
         let mut seen: HashSet<_> = waiting.iter().copied().collect();
         while let Some(node) = waiting.pop() {
             for &(used, how) in &facts.graph.nodes[node].uses {
@@ -130,6 +170,12 @@ impl Cuts {
     pub fn has(&self, node: Node) -> bool {
         self.callees.binary_search(&node).is_ok()
     }
+}
+
+/// The instructions of `roots` and of all that they reach.
+fn size(graph: &Graph, roots: impl IntoIterator<Item = Node>) -> u64 {
+    let reached = graph.reach(roots, |_| true).into_iter();
+    grouping::cost(graph, reached.filter(|node| graph.nodes[*node].is_code()))
 }
 
 /// Whether `node`, and all that leads to it, must stay with its callers.

@@ -88,7 +88,7 @@ impl<'a> Layout<'a> {
     fn deal_roots(&mut self, grain: Grain) {
         let (facts, graph) = (self.facts, self.facts.graph);
         let is_independent =
-            |node: &&Node| graph.nodes[**node].is_code() && !facts.is_entangled[**node];
+            |node: &&Node| graph.nodes[**node].is_code() && !self.cuts.is_shared(facts, **node);
         let (independent, others): (Vec<Node>, Vec<Node>) =
             facts.roots.iter().filter(|root| !self.cuts.has(**root)).partition(is_independent);
         let grouper =
@@ -277,7 +277,7 @@ impl<'a> Layout<'a> {
         let import = |entry @ (module, index): Entry| {
             let role =
                 Role::Imported { visibility: global(entry).keywords.visibility, is_known: false };
-            Member { module, global: index, role, promoted: None }
+            Member { module, global: index, role, promoted: None, launches: Vec::new() }
         };
         declared.into_values().map(import).collect()
     }
@@ -285,8 +285,13 @@ impl<'a> Layout<'a> {
     /// These come first, so that they have the same stand-ins everywhere: LLVM sorts them by name.
     fn laid_out(&self, part: Part) -> Vec<Member> {
         let memory = self.cuts.memory.iter().map(|node| self.facts.graph.nodes[*node].entry());
-        let member =
-            |(module, global)| Member { module, global, role: Role::LaidOut, promoted: None };
+        let member = |(module, global)| Member {
+            module,
+            global,
+            role: Role::LaidOut,
+            promoted: None,
+            launches: Vec::new(),
+        };
         let applies =
             matches!(part, Part::Callees | Part::Callers) && self.facts.family == Family::Amdgpu;
         memory
@@ -337,6 +342,7 @@ impl<'a> Layout<'a> {
             global: definition.index,
             role,
             promoted: promoted.cloned(),
+            launches: self.cuts.launches(facts, node),
         }
     }
 

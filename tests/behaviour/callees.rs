@@ -4,6 +4,7 @@ use crate::support::{Project, Run, toolchains};
 use bstr::ByteSlice;
 use object::{Object, ObjectSection, ObjectSymbol};
 use offlink::device::coverage::{self, Needs};
+use offlink::ir::by_name;
 use offlink::ir::scaffold::{self, Registers};
 use std::process::Command;
 
@@ -123,12 +124,95 @@ fn a_callee_that_needs_an_argument_its_kernel_lacks_stays_with_it() {
     assert!(project.images("app")[0].bytes.contains_str("hidden_printf_buffer"));
 }
 
+/// Kernels that call `named0` and `named1`, which keeps this many values in registers.
+fn with_names(config: &str, kernels: &str, live_values: usize) -> Project {
+    let project = Project::new(config);
+    let declarations =
+        "__device__ void named0(), named1(); __attribute__((shared)) int small[3], large[100];";
+    project.write("table.h", HEADER);
+    project.build("kernels.cpp", &format!("{declarations} {kernels} int main() {{}}"));
+    project.build("functions.cpp", &named_functions(live_values));
+    project
+}
+
+fn named_functions(live_values: usize) -> String {
+    functions(live_values)
+        + "__device__ __attribute__((noinline)) void named0() {
+             volatile int a[50]; a[small[0]] = __builtin_amdgcn_workitem_id_y(); small[1] = first(a[1]);
+           }
+           __device__ __attribute__((noinline)) void named1() { small[2] = second(__builtin_amdgcn_workgroup_id_z()); }"
+}
+
+const SWITCH: &str =
+    "__global__ void serve(int *p) { while (*p) { if (p[1]) named0(); else named1(); } }";
+
+#[test]
+fn an_edit_to_a_function_that_amd_kernels_call_by_name_optimises_one_unit() {
+    for config in ["hip22", "hip22-static", "hipld22", "hip19", "hipld19"] {
+        let (project, args) = (with_names(config, SWITCH, 50), "kernels.o functions.o -o app");
+        finely(&project, args).quietly();
+        let before = project.resources(&project.images("app")[0]);
+        project.build("functions.cpp", &named_functions(70));
+        finely(&project, args).quietly();
+        assert_eq!((project.counts("lto").1, project.bypasses()), (1, vec![]), "{config}");
+        assert!(project.read("app").contains_str(by_name::probe_name(0)), "{config}");
+        assert!(project.resources(&project.images("app")[0]) != before, "{config}");
+        assert!(project.read("app") == project.cold(finely(&project, args)), "{config}");
+        project.stock("kernels.o functions.o -o stock").passes();
+        for (one, other) in [("app", "stock"), ("stock", "app")] {
+            assert_eq!(project.kernels_that_need_more(one, other), [""; 0], "{config}: {one}");
+        }
+    }
+}
+
+#[test]
+fn functions_stay_with_amd_kernels_that_a_cut_would_cost_something() {
+    let with_a_value = "__global__ void serve(int *p) { int *q = p + __builtin_amdgcn_workitem_id_x(); named0(); named1(); *q = 1; }";
+    let with_less_memory = format!("{SWITCH} __global__ void lean() {{ named0(); }}");
+    let with_a_lent_array = "__global__ void serve(int **p) { int a[9]; *(int *volatile *)p = a; named0(); named1(); **p = a[3]; }";
+    for (kernels, live_values, is_counted) in
+        [(with_a_value, 2, true), (&with_less_memory, 70, false), (with_a_lent_array, 70, false)]
+    {
+        let project = with_names("hip22", kernels, live_values);
+        finely(&project, "kernels.o functions.o -o app").quietly();
+        assert_eq!(project.bypasses().len(), usize::from(is_counted), "{kernels}");
+        assert!(!project.read("app").contains_str(scaffold::PROBE), "{kernels}");
+        project.stock("kernels.o functions.o -o stock").passes();
+        assert_eq!(project.kernels_that_need_more("app", "stock"), [""; 0], "{kernels}");
+    }
+}
+
+#[test]
+fn the_check_of_a_kernel_that_calls_by_name_catches_damage() {
+    let project = with_names("hip22", SWITCH, 70);
+    finely(&project, "kernels.o functions.o -o app").quietly();
+    project.stock("kernels.o functions.o -o stock").passes();
+    let image = |program| project.images(program).remove(0).bytes;
+    let kernel = |image: &[u8]| coverage::allowances(image).unwrap().pop_first().unwrap();
+    // What the callees need is just what stock gives their kernel.
+    let (ours, (name, needs)) = (image("app"), kernel(&image("stock")));
+    let complaint = |image: &[u8]| {
+        kernel(image).1.cover_by_name(&name, &needs).map_err(|e| e.to_string()).err()
+    };
+    assert_eq!(complaint(&ours), None);
+    for (offset, change, expected) in [
+        (4, -4, "fixed stack"),
+        (48, -1, "block of vector registers"),
+        (53, -2, "a value that a callee reads"),
+        (53, -8, "work-item number"),
+    ] {
+        let complaint = complaint(&damaged(&ours, ".kd", offset, change)).unwrap_or_default();
+        assert!(complaint.contains(expected), "{expected} is not in {complaint:?}");
+    }
+}
+
 /// Adds `change` to the byte at `offset` in a symbol.
 fn damaged(object: &[u8], symbol: &str, offset: u64, change: i8) -> Vec<u8> {
     let file = object::File::parse(object).unwrap();
     let symbol = file.symbols().find(|found| found.name().unwrap().ends_with(symbol)).unwrap();
     let section = file.section_by_index(symbol.section_index().unwrap()).unwrap();
-    let at = (section.file_range().unwrap().0 + symbol.address() + offset) as usize;
+    let within = symbol.address() - section.address();
+    let at = (section.file_range().unwrap().0 + within + offset) as usize;
     let mut bytes = object.to_vec();
     bytes[at] = bytes[at].wrapping_add_signed(change);
     bytes
@@ -154,9 +238,11 @@ fn the_check_of_finished_objects_catches_damage() {
         project.read("text.o")
     };
     let needs =
-        [Needs::of(&generate(&scaffold::finish_callees(optimised("second").as_bytes()))).unwrap()];
-    let callers =
-        |registers| generate(&scaffold::finish_callers(optimised("serve").as_bytes(), registers).0);
+        [Needs::of(&generate(&scaffold::finish_callees(optimised("second").as_bytes(), &[])), 0)
+            .unwrap()];
+    let callers = |registers| {
+        generate(&scaffold::finish_callers(optimised("serve").as_bytes(), registers, &[]).0)
+    };
     let complaint =
         |object: &[u8]| coverage::check(object, |_| true, &needs).map_err(|e| e.to_string()).err();
 

@@ -1,0 +1,107 @@
+//! Finds, in optimised units, the callees and work-group memory that should not have been cut out.
+
+use super::callees::Optimised;
+use crate::ir::{self, Calls, Entry, Member, Part, Role, by_name, scaffold};
+use bstr::BString;
+use std::collections::{BTreeSet, HashMap, HashSet};
+
+pub struct Review<'a> {
+    pub units: &'a [Optimised<'a>],
+    pub is_amd: bool,
+    /// The callees that are meant to be reached only through pointers.
+    pub behind_pointers: &'a HashSet<Entry>,
+    /// The name that a member has in the image.
+    pub symbol: &'a dyn Fn(&Member) -> BString,
+}
+
+/// Some of the callees.
+#[derive(Default, PartialEq, Eq, PartialOrd, Ord)]
+struct Users {
+    by_name: BTreeSet<Entry>,
+    /// Whether all those behind pointers are among them.
+    has_pointers: bool,
+}
+
+impl Review<'_> {
+    /// What belongs with the callers, or nowhere.
+    pub fn misplaced(&self) -> Vec<Entry> {
+        let Some(callers) = self.units.iter().find(|found| found.unit.part == Part::Callers) else {
+            return Vec::new();
+        };
+        let calls = Calls::in_text(&callers.output.bytes);
+        let mut found = self.pointed_to_in_vain(callers, &calls);
+        let by_name: BTreeSet<_> = callers.by_name().map(|(entry, _)| entry).collect();
+        let all = Users { by_name, has_pointers: true };
+        found.extend(self.unused_memory(callers, &all));
+        found.extend(self.called_otherwise(callers, &calls));
+        if found.is_empty() && self.burdens_a_kernel(callers, &calls) {
+            found.extend(all.by_name);
+        }
+        found
+    }
+
+    fn callees(&self) -> impl Iterator<Item = &Optimised<'_>> {
+        self.units.iter().filter(|found| found.unit.part == Part::Callees)
+    }
+
+    /// The callers need the code of a function that they turn out to call by name: to inline it, and
+    /// for AMD to count its stack. Nor may AMD kernels pay for one that is no longer pointed to.
+    fn pointed_to_in_vain(&self, callers: &Optimised, calls: &Calls) -> Vec<Entry> {
+        let real = |name: &BString| {
+            callers.key.stand_ins.restore(name).map_or(name.clone(), BString::from)
+        };
+        let called: HashSet<_> = calls.named().into_iter().map(real).collect();
+        let mentioned: Option<HashSet<_>> =
+            self.is_amd.then(|| ir::mentioned(&callers.output.bytes).iter().map(real).collect());
+        let is_in_vain = |member: &&Member| {
+            let name = (self.symbol)(member);
+            self.behind_pointers.contains(&member.entry())
+                && (called.contains(&name)
+                    || mentioned.as_ref().is_some_and(|m| !m.contains(&name)))
+        };
+        callers.unit.members.iter().filter(is_in_vain).map(Member::entry).collect()
+    }
+
+    /// The functions with stubs that the optimiser has dropped, or for which LLVM would not keep to
+    /// the standard convention. It saves fewer registers in one that has no call marked `tail`.
+    fn called_otherwise(&self, callers: &Optimised, calls: &Calls) -> Vec<Entry> {
+        let is_unmarked = |(_, name): &(Entry, &BString)| !calls.has_tail_call(name);
+        let has_lost_any = |callees: &&Optimised| {
+            by_name::attributes(&callees.output.bytes, &callees.key.by_name).is_none()
+        };
+        let lost = self.callees().filter(has_lost_any).flat_map(Optimised::by_name);
+        callers.by_name().filter(is_unmarked).chain(lost).map(|(entry, _)| entry).collect()
+    }
+
+    /// The common work-group memory that none of `users`, which are callees, reaches.
+    fn unused_memory(&self, callers: &Optimised, users: &Users) -> Vec<Entry> {
+        let laid_out = callers.unit.members.iter().filter(|member| member.role == Role::LaidOut);
+        let mut unused: Vec<_> = laid_out.map(Member::entry).enumerate().collect();
+        for callees in self.callees() {
+            if unused.is_empty() {
+                break;
+            }
+            let Optimised { key, output, .. } = callees;
+            let named = callees.by_name().filter(|(entry, _)| users.by_name.contains(entry));
+            let is_pointed_to = |name: &&BString| users.has_pointers && !key.by_name.contains(name);
+            let roots = key.exposed.iter().filter(is_pointed_to).chain(named.map(|(_, name)| name));
+            let is_used = scaffold::memory_in_use(&output.bytes, roots);
+            unused.retain(|(place, _)| is_used.get(*place) == Some(&false));
+        }
+        unused.into_iter().map(|(_, entry)| entry).collect()
+    }
+
+    /// A kernel that reaches any callee gets all the common memory. Stock may give it only its own.
+    fn burdens_a_kernel(&self, callers: &Optimised, calls: &Calls) -> bool {
+        let stubs: HashMap<_, _> = callers.by_name().map(|(entry, name)| (name, entry)).collect();
+        let with_pointers = calls.reaching_pointers();
+        let users_of = |kernel: &BString| Users {
+            by_name: calls.by(kernel).filter_map(|name| stubs.get(name)).copied().collect(),
+            has_pointers: with_pointers.contains(kernel),
+        };
+        let kernels = calls.kernels().filter(|name| !scaffold::is_skeleton(name));
+        let sets: BTreeSet<_> =
+            kernels.map(users_of).filter(|set| *set != Users::default()).collect();
+        !stubs.is_empty() && sets.iter().any(|set| !self.unused_memory(callers, set).is_empty())
+    }
+}
