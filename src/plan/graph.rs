@@ -17,6 +17,8 @@ pub struct Graph<'a> {
     by_name: HashMap<&'a [u8], Node>,
     /// Twins, and what they behave like.
     twinned: HashSet<Node>,
+    /// For a chosen variable and another module: that module's own definition of the same value.
+    equal_variables: HashMap<(Entry, usize), usize>,
     /// The module of the OpenMP device runtime.
     runtime: Option<usize>,
 }
@@ -109,8 +111,9 @@ impl<'a> Graph<'a> {
         }
         let summaries = program.summaries;
         let choices = Choices::new(program);
-        let (nodes, by_name, twinned) = Default::default();
-        let mut graph = Graph { summaries, nodes, by_name, twinned, runtime: None };
+        let (nodes, by_name, twinned, equal_variables) = Default::default();
+        let mut graph =
+            Graph { summaries, nodes, by_name, twinned, equal_variables, runtime: None };
         let (mut own_nodes, mut twins) = (Vec::new(), Vec::new());
         for (module, summary) in summaries.iter().enumerate() {
             let add = |index| graph.add(program, &choices, module, index, &mut twins);
@@ -164,8 +167,13 @@ impl<'a> Graph<'a> {
             if *chosen == (module, index) {
                 self.by_name.insert(&global.name, node);
             } else {
-                let behaviour = program.summaries[chosen.0].globals[chosen.1].behaviour;
-                let is_alike = behaviour.is_some() && global.behaviour == behaviour;
+                let other = &program.summaries[chosen.0].globals[chosen.1];
+                let is_plain =
+                    |each: &Global| each.shape == Shape::Variable && each.uses.is_empty();
+                if is_plain(global) && is_plain(other) && global.content == other.content {
+                    self.equal_variables.insert((*chosen, module), index);
+                }
+                let is_alike = other.behaviour.is_some() && global.behaviour == other.behaviour;
                 let is_only_called =
                     global.shape == Shape::Function && !choices.addressed.contains(&global.name);
                 (is_alike && is_only_called).then_some(())?;
@@ -188,6 +196,11 @@ impl<'a> Graph<'a> {
 
     pub fn is_runtime(&self, node: Node) -> bool {
         Some(self.nodes[node].module) == self.runtime
+    }
+
+    /// `module`'s own definition of the variable `chosen`, if it has one with the same value.
+    pub fn equal_variable(&self, chosen: Entry, module: usize) -> Option<Entry> {
+        self.equal_variables.get(&(chosen, module)).map(|index| (module, *index))
     }
 
     pub fn has_twins(&self, node: Node) -> bool {

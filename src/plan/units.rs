@@ -259,6 +259,13 @@ impl<'a> Layout<'a> {
         let others = reached.iter().filter(|node| !laid_out.contains(&nodes[**node].entry()));
         members.extend(others.map(|node| self.member(unit, *node)));
         members.extend(self.dynamic_memory(&reached, &members));
+        // Every file defines OpenMP's flags. With the first file's, all units would depend on that file.
+        let is_copy =
+            |member: &&mut Member| !matches!(member.role, Role::Exposed { .. } | Role::LaidOut);
+        for member in members.iter_mut().filter(is_copy) {
+            let own = graph.equal_variable(member.entry(), nodes[roots[0]].module);
+            (member.module, member.global) = own.unwrap_or(member.entry());
+        }
         Unit {
             part,
             members,
