@@ -56,7 +56,7 @@ impl Linker {
         );
         let printed = {
             let _slot = session.jobs.acquire(0);
-            session.run_long(&self.tool, &args, name)?
+            session.run_linker(&self.tool, &args, name)?
         };
         let read = session
             .scratch

@@ -1,27 +1,22 @@
 //! What the stages of one link draw on. Results pass between them as values, never through here.
 
+mod running;
 mod same_build;
 
-use crate::args::response;
 use crate::cache::{Cache, Computed, Key, Watch};
-use crate::exec::{self, Jobs, Printed, Scratch, Slot, ToolFailed};
+use crate::exec::{Jobs, Scratch, Slot, Standby};
 use crate::llvm::worker::Setup;
 use crate::llvm::{Job, Output, Pools};
+use crate::lock;
 use crate::report::Recorder;
 use crate::settings::Settings;
 use crate::stage::Uncacheable;
 use crate::toolchain::{LibLlvm, Tool, Toolchain};
-use crate::{lock, ui};
 use anyhow::{Context, Result, anyhow};
 use serde::{Serialize, de::DeserializeOwned};
 use std::collections::BTreeMap;
-use std::ffi::OsString;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 use std::sync::{Arc, Mutex, OnceLock};
-
-/// Past this, arguments go into a response file.
-const MAX_COMMAND_LINE: usize = 64 << 10;
 
 /// Not an error of the link: offlink does not handle it, for this reason, and stock must.
 #[derive(Debug, thiserror::Error)]
@@ -45,6 +40,8 @@ pub struct Session<'a> {
     pub toolchain: Toolchain,
     pub tracing: Tracing,
     pub jobs: Jobs,
+    /// By the names of the runs that they wait for. They must end before the scratch directory does.
+    standbys: Mutex<BTreeMap<String, (Arc<Tool>, Standby)>>,
     pub scratch: Scratch,
     pub workers: Pools,
     has_lib_llvm: OnceLock<bool>,
@@ -73,6 +70,7 @@ impl<'a> Session<'a> {
             toolchain: Toolchain::at(clang, watch)?,
             tracing,
             jobs: Jobs::new(settings.jobs, jobserver),
+            standbys: Mutex::default(),
             scratch,
             workers: Pools::default(),
             has_lib_llvm: OnceLock::new(),
@@ -158,36 +156,5 @@ impl<'a> Session<'a> {
         self.cache.get_or_compute(key, || {
             Ok(Computed { value: compute()?, keep: is_transparent && self.tools_are_unchanged() })
         })
-    }
-
-    /// Runs a tool. What it printed comes back without the scratch directory's random name.
-    pub fn run(&self, command: &mut Command) -> Result<Printed> {
-        if self.tracing.verbose {
-            ui::relay(exec::describe(command).as_bytes());
-        }
-        let hide = |text: &[u8]| self.scratch.anonymise(text);
-        // Its own temporary files then go when ours do.
-        match exec::run(command.env("TMPDIR", self.scratch.dir())) {
-            Ok(printed) => {
-                Ok(Printed { stdout: hide(&printed.stdout), stderr: hide(&printed.stderr) })
-            }
-            Err(mut error) => {
-                if let Some(failed) = error.downcast_mut::<ToolFailed>() {
-                    failed.output = hide(&failed.output);
-                }
-                Err(error)
-            }
-        }
-    }
-
-    /// Runs a tool that reads `@file`, which is written as `name` if the arguments are many.
-    pub fn run_long(&self, tool: &Tool, args: &[OsString], name: &str) -> Result<Printed> {
-        if args.iter().map(|arg| arg.len() + 1).sum::<usize>() <= MAX_COMMAND_LINE {
-            return self.run(tool.command().args(args));
-        }
-        // lld reads this option before any response file.
-        let (flavour, rest) = args.split_at(if args[0] == "-flavor" { 2 } else { 0 });
-        let file = self.scratch.write(&format!("{name}.rsp"), &response::join(rest))?;
-        self.run(tool.command().args(flavour).arg(exec::joined("@", file)))
     }
 }

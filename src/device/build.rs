@@ -148,6 +148,9 @@ impl ImageLink<'_> {
         if let Some(refusal) = self.obstacle(selection) {
             return Ok(Attempt::Refused(refusal));
         }
+        if self.family == Family::Amdgpu {
+            self.expect_linker()?;
+        }
         let mut split = match Split::plan(self, selection, grain) {
             Ok(Ok(split)) => split,
             Ok(Err(refusal)) => return Ok(Attempt::Refused(refusal)),

@@ -130,6 +130,12 @@ impl ImageLink<'_> {
         Ok(Built { image, linked: Some(linked), doubts: Vec::new() })
     }
 
+    /// Lets the linker load while the units compile.
+    pub(super) fn expect_linker(&self) -> Result<()> {
+        self.session.expect_linker(&self.linker()?, &self.file("ld"));
+        Ok(())
+    }
+
     /// Runs the command's linker on `words`, with `inputs` in the place of the modules.
     fn run_linker(&self, words: &[OsString], inputs: &[PathBuf]) -> Result<Linked> {
         let (session, tool) = (self.session, self.linker()?);
@@ -151,7 +157,7 @@ impl ImageLink<'_> {
             return linker.run(session, args, &self.file("ld"));
         }
         let _slot = session.jobs.acquire(0);
-        Ok(Linked { printed: session.run_long(&tool, &args, &self.file("ld"))?, read: None })
+        Ok(Linked { printed: session.run_linker(&tool, &args, &self.file("ld"))?, read: None })
     }
 
     /// nvlink has its own kind of response file, and may record its command line in the image.

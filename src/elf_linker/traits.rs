@@ -9,7 +9,6 @@ use anyhow::{Result, ensure};
 use bstr::ByteSlice;
 use serde::{Deserialize, Serialize};
 use std::ffi::OsString;
-use std::path::Path;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Flavour {
@@ -33,7 +32,7 @@ impl Traits {
             return Ok(Traits::ask(linker, session).0);
         }
         // Asking lld would cost as much as a small link.
-        if Path::new(&linker.path).canonicalize()?.ends_with("lld") {
+        if linker.is_lld() {
             let builtin_dirs = Vec::new();
             return Ok(Traits { flavour: Flavour::Lld, lists_its_inputs: true, builtin_dirs });
         }

@@ -4,11 +4,13 @@ pub mod interrupt;
 mod jobs;
 mod memory;
 mod scratch;
+mod standby;
 mod writing;
 
 pub use jobs::{Jobs, Slot, in_parallel};
 pub use memory::free_memory;
 pub use scratch::{Scratch, temporary_dirs};
+pub use standby::Standby;
 pub use writing::{PartialFile, close, write_file};
 
 use anyhow::{Context, Result};
@@ -75,22 +77,37 @@ pub fn describe_exit(status: ExitStatus) -> String {
 
 /// Runs a tool to its end. If it fails, the error is a [`ToolFailed`].
 pub fn run(command: &mut Command) -> Result<Printed> {
-    let program = Path::new(command.get_program()).to_owned();
-    command.stdout(Stdio::piped()).stderr(Stdio::piped());
-    let mut child =
-        interrupt::spawn(command).with_context(|| format!("cannot run {}", program.display()))?;
-    let (stdout, stderr) = (child.process.stdout.take(), child.process.stderr.take());
-    let printed = std::thread::scope(|scope| -> Result<_> {
-        let stdout = scope.spawn(|| drain(stdout));
-        let stderr = drain(stderr)?;
-        Ok(Printed { stderr, stdout: result_of(stdout)? })
-    })?;
-    let status = child.wait()?;
-    if status.success() {
-        return Ok(printed);
+    Running::start(command)?.finish()
+}
+
+struct Running {
+    child: interrupt::Child,
+    name: String,
+}
+
+impl Running {
+    fn start(command: &mut Command) -> Result<Running> {
+        let program = Path::new(command.get_program()).to_owned();
+        command.stdout(Stdio::piped()).stderr(Stdio::piped());
+        let child = interrupt::spawn(command)
+            .with_context(|| format!("cannot run {}", program.display()))?;
+        Ok(Running { child, name: program.file_name().unwrap_or_default().display().to_string() })
     }
-    let tool = program.file_name().unwrap_or_default().display().to_string();
-    Err(ToolFailed { tool, status, output: printed.all() }.into())
+
+    fn finish(self) -> Result<Printed> {
+        let Running { mut child, name } = self;
+        let (stdout, stderr) = (child.process.stdout.take(), child.process.stderr.take());
+        let printed = std::thread::scope(|scope| -> Result<_> {
+            let stdout = scope.spawn(|| drain(stdout));
+            let stderr = drain(stderr)?;
+            Ok(Printed { stderr, stdout: result_of(stdout)? })
+        })?;
+        let status = child.wait()?;
+        if status.success() {
+            return Ok(printed);
+        }
+        Err(ToolFailed { tool: name, status, output: printed.all() }.into())
+    }
 }
 
 fn drain(pipe: Option<impl Read>) -> std::io::Result<BString> {

@@ -32,6 +32,9 @@ pub struct HostLink<'a> {
 }
 
 impl HostLink<'_> {
+    /// Of its scratch files.
+    pub const NAME: &'static str = "host";
+
     /// The user's arguments, with our objects ahead of all others and stripped copies for originals.
     pub fn args(&self, objects: &[PathBuf], copies: &HashMap<PathBuf, PathBuf>) -> Vec<OsString> {
         let line = &self.request.host;
@@ -74,7 +77,7 @@ impl HostLink<'_> {
         let partial =
             (!self.is_input(output)).then(|| Temporary::new(Doomed::Output(output.into())));
         let linking = Instant::now();
-        let mut linked = self.linker.run(session, args, "host")?;
+        let mut linked = self.linker.run(session, args, Self::NAME)?;
         if line.is_relocatable() && !objects.is_empty() {
             relocatable::make_private(session, output)?;
         }

@@ -105,6 +105,11 @@ impl Tool {
         self.is_opaque.then(|| Uncacheable::about("a tool behind a wrapper", self.path.display()))
     }
 
+    /// Whether it is lld itself, under whatever name.
+    pub fn is_lld(&self) -> bool {
+        !self.is_opaque && Path::new(&self.path).canonicalize().is_ok_and(|to| to.ends_with("lld"))
+    }
+
     /// The same tool, with options that make it read or write what we cannot see.
     pub fn as_opaque(&self) -> Tool {
         Tool { is_opaque: true, ..self.clone() }
