@@ -27,6 +27,8 @@ pub struct Rejected(pub String);
 #[derive(Default)]
 pub struct Pools {
     idle: Mutex<HashMap<Setup, Vec<Worker>>>,
+    /// Those that were told to end. Waiting for them is left until the link is done.
+    ending: Mutex<Vec<Worker>>,
 }
 
 struct Worker {
@@ -48,7 +50,8 @@ impl Pools {
     /// Ends the idle workers, to give their memory to the linkers that come next.
     pub fn release(&self) {
         let idle = std::mem::take(&mut *lock(&self.idle));
-        idle.values().flatten().for_each(|worker| worker.child.terminate());
+        let told = idle.into_values().flatten().inspect(|worker| worker.child.terminate());
+        lock(&self.ending).extend(told);
     }
 
     fn attempt(&self, setup: &Setup, job: &Job) -> Result<Output> {
@@ -75,8 +78,6 @@ impl Worker {
         let stderr =
             File::from(rustix::fs::memfd_create("stderr", rustix::fs::MemfdFlags::CLOEXEC)?);
         let mut command = exec::own_command(["worker"]);
-        // Huge pages make LLVM a tenth faster.
-        command.env("MIMALLOC_ALLOW_THP", "2");
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(stderr.try_clone()?);
         let mut child = interrupt::spawn(&mut command)
             .map_err(|e| WorkerFailed(format!("cannot start: {e}")))?;
