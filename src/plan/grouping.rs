@@ -15,7 +15,7 @@ use std::collections::{BTreeMap, HashMap};
 const UNIT_SIZE: u64 = 600;
 /// Units are larger by these where each must pay for a copy of the OpenMP runtime, for starting
 /// ptxas, or for starting clang and a linker.
-const FOR_RUNTIME: u64 = 3000;
+const FOR_RUNTIME: u64 = 2200;
 const FOR_PTXAS: u64 = 400;
 const FOR_PROGRAMS: u64 = 2400;
 /// How large tiny units become when they are joined. Each link must look every unit up.
