@@ -42,6 +42,7 @@ const UNKEYED: [(&[&str], &str); 6] = [
 struct ToolRun {
     /// As strace prints it.
     command: String,
+    calls: String,
     files: BTreeSet<PathBuf>,
 }
 
@@ -85,8 +86,9 @@ fn tools_run(project: &Project, link: &str) -> Vec<ToolRun> {
         let program = command.split('"').nth(1)?;
         let is_ours =
             program == OFFLINK || program.ends_with("/clang-linker-wrapper") || is_driver(log);
-        let files = files_in(project, &with_descendants(&logs, *id));
-        (!is_ours).then(|| ToolRun { command: command.to_owned(), files })
+        let calls = with_descendants(&logs, *id);
+        let files = files_in(project, &calls);
+        (!is_ours).then(|| ToolRun { command: command.to_owned(), calls, files })
     });
     runs.collect()
 }
@@ -130,7 +132,7 @@ fn every_file_that_a_tool_opens_is_in_the_key_of_the_link_or_on_the_list() {
 #[test]
 fn a_change_to_any_file_that_a_device_tool_opens_misses_in_its_stage() {
     let link = "main.o part.o -o app";
-    // How each tool's command can be known, and the stage that runs it.
+    // What shows in each tool's calls, and the stage that runs it.
     for (config, stages) in [
         (
             "nv19-lto",
@@ -142,7 +144,7 @@ fn a_change_to_any_file_that_a_device_tool_opens_misses_in_its_stage() {
         let project = Project::sample(config);
         let tools = tools_run(&project, link);
         for (mark, stage) in stages {
-            let of_stage = tools.iter().filter(|tool| tool.command.contains(mark));
+            let of_stage = tools.iter().filter(|tool| tool.calls.contains(mark));
             let files: BTreeSet<_> = of_stage.flat_map(|tool| &tool.files).collect();
             assert!(!files.is_empty(), "{config}: no {mark} ran");
             for file in files {

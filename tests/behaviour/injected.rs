@@ -13,8 +13,22 @@ const PRELUDE: &str = r#"#define _GNU_SOURCE
 #include <sys/stat.h>
 #include <unistd.h>
 #define REAL(name) ((__typeof__(&name))dlsym(RTLD_NEXT, #name))
-/* Runs before `main`. */
-#define AT_START __attribute__((constructor)) static void at_start(int count, char **args)
+/* Runs before `main`. An lld that was started early gets there once it has its arguments. */
+#define AT_START void at_start(int count, char **args)
+__attribute__((weak)) AT_START;
+__attribute__((constructor)) static void start(int count, char **args) {
+  if (!at_start) return;
+  if (count != 5 || strncmp(args[3], "@/proc/", 7)) return at_start(count, args);
+  static char *given[4096];
+  fgetc(fopen(args[3] + 1, "r"));
+  FILE *file = fopen(args[4] + 1, "r+");
+  if (!file) return;
+  for (given[0] = args[0], count = 1; fscanf(file, " \"%m[^\"]\"", &given[count]) == 1;) count++;
+  at_start(count, given);
+  freopen(0, "w", file);
+  for (int i = 1; i < count; i++) fprintf(file, "\"%s\"\n", given[i]);
+  fclose(file);
+}
 static int has_arg(int count, char **args, const char *wanted) {
   while (count--)
     if (!strcmp(args[count], wanted)) return 1;
