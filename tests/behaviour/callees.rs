@@ -316,3 +316,23 @@ fn a_virtual_function_that_the_optimiser_finds_stays_with_its_caller() {
     assert!(figures.stack_bytes >= 2400 && !figures.has_dynamic_stack, "{figures:?}");
     assert_eq!(project.kernels_that_need_more("app", "stock"), [""; 0]);
 }
+
+#[test]
+fn a_callee_over_its_cuda_kernels_launch_bounds_stays_with_it() {
+    let project = Project::new("cuda22-lto");
+    let bounded =
+        "static __device__ __attribute__((noinline)) void named() { small[2] = second(small[0]); }
+        __global__ __attribute__((launch_bounds(1024, 2))) void serve() { named(); }
+        __attribute__((shared)) int small[3], large[100];
+        int main() {}";
+    project.write("table.h", HEADER);
+    project
+        .build("main.cpp", &(functions(70) + bounded).replace("int second", "inline int second"));
+    let args = "main.o -o";
+    project.stock(&format!("{args} stock")).passes();
+    finely(&project, &format!("{args} app")).passes();
+    assert_eq!(project.bypasses(), ["functions not split from their callers"]);
+    assert_eq!(project.kernels_that_need_more("app", "stock"), [""; 0]);
+    finely(&project, &format!("{args} app")).passes();
+    assert!(project.was_hit());
+}

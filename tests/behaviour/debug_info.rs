@@ -220,3 +220,11 @@ fn gdb_stops_in_a_kernel_whose_lines_have_moved() {
     let place = printed.lines().last().unwrap();
     assert!(place.contains(" of /") && !place.ends_with("/app"), "{printed}");
 }
+
+#[test]
+fn dwarf_with_64_bit_offsets_is_split_and_stocks() {
+    let project = checkout("hip22", "-g -gdwarf64", "work", HIP_AND_CUDA);
+    link(&project).quietly();
+    assert_eq!((project.counts("lto").1 > 1, project.bypasses()), (true, vec![]));
+    assert_is_stocks(&project);
+}

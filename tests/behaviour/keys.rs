@@ -508,3 +508,52 @@ fn a_linker_that_becomes_executable_counts() {
         project.run("chmod +x bin/ld");
     }
 }
+
+#[test]
+fn the_level_of_code_generation_counts_with_each_back_end() {
+    for config in ["amd22", "amd22-static"] {
+        let project = Project::sample(config);
+        let link = |level| {
+            project.link(&format!("main.o part.o -Xoffload-linker --lto-CGO{level} -o app"))
+        };
+        link(2).quietly();
+        let before = project.read("app");
+        link(0).quietly();
+        assert_eq!(project.bypasses(), [""; 0], "{config}");
+        assert!(
+            project.read("app") != before && project.read("app") == project.cold(link(0)),
+            "{config}"
+        );
+    }
+}
+
+#[test]
+fn what_a_linker_says_of_itself_under_one_emulation_serves_all_links() {
+    let project = Project::sample("cpu22");
+    let link = || project.link("main.o part.o -fuse-ld=bfd -o app");
+    let places_sought = |project: &Project| {
+        link().passes();
+        project.traced("statx", "main.o part.o -fuse-ld=bfd -o app").matches("32/lib").count()
+    };
+    let usually = places_sought(&project);
+    project.offlink("cache clear").passes();
+    link().env("LDEMULATION", "elf_i386").passes();
+    assert_eq!(places_sought(&project), usually);
+}
+
+#[test]
+fn clangs_answer_is_not_kept_if_it_depends_on_the_machine_or_on_a_missing_gcc() {
+    let project = Project::sample("cpu22-lto");
+    let is_asked_again = |option: &str| {
+        let args = format!("main.o part.o -Wl,--device-compiler={option} -o app");
+        project.link(&args).output().unwrap();
+        let log = project
+            .command("strace")
+            .words(&format!("-f -e trace=execve {OFFLINK} {}", project.line(&args)))
+            .output();
+        text(&log.unwrap().stderr).contains("\"-###\"")
+    };
+    assert!(!is_asked_again("-mtune=generic"));
+    assert!(is_asked_again("-march=native"));
+    assert!(is_asked_again("--gcc-toolchain=."));
+}

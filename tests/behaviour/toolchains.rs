@@ -228,3 +228,29 @@ fn a_link_that_offlink_takes_no_part_in_is_counted() {
     let counted = serde_json::json!({"no part: device code that was linked as it was compiled": 1});
     assert_eq!(project.json("cache stats")["bypasses"], counted);
 }
+
+#[test]
+fn a_c_static_in_a_cubin_does_not_answer_to_the_name_of_a_global() {
+    let mut project = Project::new("nv22-lto");
+    project.config.compile_flags = "-x c".into();
+    let on_device = |text| {
+        format!("#pragma omp begin declare target\n{text}\n#pragma omp end declare target\n")
+    };
+    let region = "int x;\n#pragma omp target map(from : x)\nx = next();\nreturn x;";
+    project.build("own.c", &format!("{}int own() {{ {region} }}", on_device("volatile int seed; static __attribute__((noinline)) int count() { return seed; } static int next() { return count(); }")));
+    project.build(
+        "main.c",
+        &format!(
+            "{}int main() {{ {region} }}",
+            on_device("int count; static int next() { return count += 2; }")
+        ),
+    );
+    link_by_kernel(&project, "own.o main.o");
+    let symbols = offlink::format::symbols::read_elf(&project.images("app")[0].bytes).unwrap();
+    let names = symbols.iter().map(|symbol| symbol.name.to_string());
+    let counts = Vec::from_iter(names.filter(|name| name.contains("count")));
+    assert!(
+        counts.len() > 1 && counts.iter().filter(|name| *name == "count").count() == 1,
+        "{counts:?}"
+    );
+}

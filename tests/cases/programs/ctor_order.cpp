@@ -1,5 +1,7 @@
 // Their names sort the other way round.
 //! prints: 42
+//! edit: ctor_order.cpp: base + seed => base + 2 * seed
+//! then prints: 63
 //! unsplit differs on amd19: offlink writes .init_array itself, so it comes after the other data
 #include <stdio.h>
 #pragma omp begin declare target
