@@ -65,7 +65,7 @@ fn run_stages(session: &Session, request: &Request, base: &Key) -> Result<()> {
     // Find the input files as the host linker will, and the device code in them.
     let linker =
         (!request.fatbin_only).then(|| Linker::at(session, request.host_linker()?)).transpose()?;
-    linker.iter().for_each(|linker| session.expect_linker(&linker.tool, HostLink::NAME));
+    linker.iter().for_each(|linker| session.expect_linker(&linker.tool, &[], HostLink::NAME));
     let builtin_dirs = linker.as_ref().map(Linker::builtin_dirs).unwrap_or_default();
     let inputs = files::find(&request.host, &builtin_dirs, session.watch)?;
     let scanned = if request.override_images.is_empty() { &inputs.files[..] } else { &[] };

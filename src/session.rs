@@ -41,7 +41,7 @@ pub struct Session<'a> {
     pub tracing: Tracing,
     pub jobs: Jobs,
     /// By the names of the runs that they wait for. They must end before the scratch directory does.
-    standbys: Mutex<BTreeMap<String, (Arc<Tool>, Standby)>>,
+    standbys: Mutex<BTreeMap<String, Standby>>,
     pub scratch: Scratch,
     pub workers: Pools,
     has_lib_llvm: OnceLock<bool>,

@@ -132,7 +132,7 @@ impl ImageLink<'_> {
 
     /// Lets the linker load while the units compile.
     pub(super) fn expect_linker(&self) -> Result<()> {
-        self.session.expect_linker(&self.linker()?, &self.file("ld"));
+        self.session.expect_linker(&*self.linker()?, &self.command.opening, &self.file("ld"));
         Ok(())
     }
 

@@ -5,6 +5,7 @@
 
 use super::{Printed, Running, joined};
 use anyhow::Result;
+use std::ffi::OsString;
 use std::io::{PipeReader, PipeWriter};
 use std::os::fd::AsRawFd;
 use std::path::Path;
@@ -12,6 +13,8 @@ use std::process::Command;
 
 pub struct Standby {
     running: Running,
+    /// The program, and the arguments that it was started with.
+    pub opening: Vec<OsString>,
     gate: (PipeReader, PipeWriter),
     /// The name of the pipe, for lld.
     pub gate_path: String,
@@ -24,8 +27,10 @@ impl Standby {
         // A container may have another namespace's /proc.
         (std::fs::read_link("/proc/self").ok()? == Path::new(&id)).then_some(())?;
         let gate_path = format!("/proc/{id}/fd/{}", gate.0.as_raw_fd());
-        lld.args(["-flavor", "gnu"]).args([joined("@", &gate_path), joined("@", arguments)]);
-        Some(Standby { running: Running::start(lld).ok()?, gate, gate_path })
+        let opening =
+            [lld.get_program()].into_iter().chain(lld.get_args()).map(Into::into).collect();
+        lld.args([joined("@", &gate_path), joined("@", arguments)]);
+        Some(Standby { running: Running::start(lld).ok()?, opening, gate, gate_path })
     }
 
     /// Lets lld read its arguments, and waits for it.

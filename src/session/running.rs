@@ -9,7 +9,6 @@ use anyhow::Result;
 use bstr::ByteSlice;
 use std::ffi::OsString;
 use std::process::Command;
-use std::sync::Arc;
 
 /// Past this, arguments go into a response file.
 const MAX_COMMAND_LINE: usize = 64 << 10;
@@ -44,12 +43,14 @@ impl Session<'_> {
     }
 
     /// Says that [`Session::run_linker`] will be called for `name`, so that lld can load meanwhile.
-    pub fn expect_linker(&self, tool: &Arc<Tool>, name: &str) {
+    /// `flavour` is the option that its arguments will begin with, if any.
+    pub fn expect_linker(&self, tool: &Tool, flavour: &[OsString], name: &str) {
         let is_shown = self.tracing.verbose || self.keeps_files();
         if tool.is_lld() && self.jobs.limit() > 1 && !is_shown {
             let arguments = self.scratch.path(&response_file(name));
-            let standby = Standby::start(self.with_scratch(&mut tool.command()), &arguments);
-            lock(&self.standbys).extend(standby.map(|new| (name.to_owned(), (tool.clone(), new))));
+            let standby =
+                Standby::start(self.with_scratch(tool.command().args(flavour)), &arguments);
+            lock(&self.standbys).extend(standby.map(|new| (name.to_owned(), new)));
         }
     }
 
@@ -60,8 +61,11 @@ impl Session<'_> {
         let write = || self.scratch.write(&response_file(name), &response::join(rest));
         let standby = lock(&self.standbys).remove(name);
         // In a response file, an empty argument would be lost.
-        let fits = |started: &Tool| started.path == tool.path && !args.contains(&OsString::new());
-        if let Some((_, standby)) = standby.filter(|(started, _)| fits(started)) {
+        let fits = |standby: &Standby| {
+            standby.opening.iter().eq([&tool.path].into_iter().chain(flavour))
+                && !args.contains(&OsString::new())
+        };
+        if let Some(standby) = standby.filter(fits) {
             write()?;
             let gate = standby.gate_path.clone();
             let is_gates = |failed: &ToolFailed| failed.output.contains_str(&gate);

@@ -18,10 +18,10 @@ const PRELUDE: &str = r#"#define _GNU_SOURCE
 __attribute__((weak)) AT_START;
 __attribute__((constructor)) static void start(int count, char **args) {
   if (!at_start) return;
-  if (count != 5 || strncmp(args[3], "@/proc/", 7)) return at_start(count, args);
+  if (count < 3 || strncmp(args[count - 2], "@/proc/", 7)) return at_start(count, args);
   static char *given[4096];
-  fgetc(fopen(args[3] + 1, "r"));
-  FILE *file = fopen(args[4] + 1, "r+");
+  fgetc(fopen(args[count - 2] + 1, "r"));
+  FILE *file = fopen(args[count - 1] + 1, "r+");
   if (!file) return;
   for (given[0] = args[0], count = 1; fscanf(file, " \"%m[^\"]\"", &given[count]) == 1;) count++;
   at_start(count, given);

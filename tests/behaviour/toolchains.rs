@@ -254,3 +254,28 @@ fn a_c_static_in_a_cubin_does_not_answer_to_the_name_of_a_global() {
         "{counts:?}"
     );
 }
+
+#[test]
+fn an_lld_that_is_started_early_links_as_one_that_is_not() {
+    for config in ["hip22", "hipld22", "hipld19"] {
+        let project = with_kernels(config);
+        let link = |jobs| {
+            project.offlink("cache clear").passes();
+            let mut link = project.command("strace");
+            link.words(&format!(
+                "-f -s 99 -e trace=execve {OFFLINK} {}",
+                project.line("main.o -o app")
+            ));
+            let calls = text(&link.env("OFFLINK_JOBS", jobs).passes().stderr);
+            (
+                calls.matches("\"@/proc/").count(),
+                calls.matches("lld\", [").count(),
+                project.read("app"),
+            )
+        };
+        let (early, late) = (link("2"), link("1"));
+        assert_eq!((early.0, late.0), (if config == "hip22" { 2 } else { 1 }, 0), "{config}");
+        assert_eq!(early.1, late.1, "{config}: an early lld went unused");
+        assert!(early.2 == late.2, "{config}");
+    }
+}
