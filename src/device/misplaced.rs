@@ -62,15 +62,18 @@ impl Review<'_> {
         callers.unit.members.iter().filter(is_in_vain).map(Member::entry).collect()
     }
 
-    /// The functions with stubs that the optimiser has dropped, or for which LLVM would not keep to
+    /// The functions with stubs that the optimiser has dropped or inlined, or for which LLVM would not keep to
     /// the standard convention. It saves fewer registers in one that has no call marked `tail`.
     fn called_otherwise(&self, callers: &Optimised, calls: &Calls) -> Vec<Entry> {
-        let is_unmarked = |(_, name): &(Entry, &BString)| !calls.has_tail_call(name);
+        let copied = by_name::copied_stubs(&callers.output.bytes);
+        let stubs = callers.by_name().enumerate();
+        let odd = stubs
+            .filter(|(number, (_, name))| copied.contains(number) || !calls.has_tail_call(name));
         let has_lost_any = |callees: &&Optimised| {
             by_name::attributes(&callees.output.bytes, &callees.key.by_name).is_none()
         };
         let lost = self.callees().filter(has_lost_any).flat_map(Optimised::by_name);
-        callers.by_name().filter(is_unmarked).chain(lost).map(|(entry, _)| entry).collect()
+        odd.map(|(_, stub)| stub).chain(lost).map(|(entry, _)| entry).collect()
     }
 
     /// The common work-group memory that none of `users`, which are callees, reaches.

@@ -7,14 +7,15 @@
 //!   calls it by the standard convention, and the linker puts the real function in its place.
 
 use super::keywords::Keywords;
-use super::lexer::references;
+use super::lexer::{self, references};
 use super::optimised::{Definition, definitions};
 use super::scaffold::{PROBE, Registers, SKELETON};
 use bstr::{BString, ByteSlice};
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 /// The attributes by which LLVM records what a function does without. They pass from callees to callers.
 const OF_NEEDS: [&str; 2] = ["\"amdgpu-no-", "\"amdgpu-agpr-alloc\""];
+const STUB_MARK: &str = "; __offlink_unit_stub ";
 /// LLVM gives every frame this much, for a register that it may have to put aside.
 const SPARE_SLOT: u64 = 4;
 
@@ -62,9 +63,19 @@ pub(super) fn launcher(
     (name.into(), parts.concat())
 }
 
-/// What follows a stub's signature while its callers are optimised.
-pub(super) fn empty_stub(has_skeleton: bool) -> String {
-    format!("convergent noinline {{\n{}  ret void\n}}", skeleton_call(has_skeleton))
+/// What follows the signature of the stub with this number, while its callers are optimised.
+pub(super) fn empty_stub(number: usize, has_skeleton: bool) -> String {
+    let mark = format!("  call void asm sideeffect \"{STUB_MARK}{number}\", \"\"()\n");
+    format!("convergent noinline {{\n{mark}{}  ret void\n}}", skeleton_call(has_skeleton))
+}
+
+/// The numbers of the stubs whose bodies the optimiser has copied, as a call may demand inlining.
+pub fn copied_stubs(optimised: &[u8]) -> HashSet<usize> {
+    let number =
+        |at: usize| lexer::number(optimised[at + STUB_MARK.len()..].split_str("\"").next()?);
+    let mut seen = HashSet::new();
+    let numbers = optimised.find_iter(STUB_MARK).filter_map(number).map(|number| number as usize);
+    numbers.filter(|number| !seen.insert(*number)).collect()
 }
 
 /// The first line of each function, without its line break.

@@ -79,7 +79,8 @@ enum Form {
     AsListed,
     WithDebugInfo,
     Declaration,
-    Stub,
+    /// With its place among the unit's stubs.
+    Stub(usize),
 }
 
 struct Renderer<'a> {
@@ -90,6 +91,8 @@ struct Renderer<'a> {
     code_modules: Vec<usize>,
     exposed: Vec<BString>,
     by_name: Vec<BString>,
+    /// How many have been written.
+    stubs: usize,
 }
 
 impl<'a> Renderer<'a> {
@@ -107,7 +110,15 @@ impl<'a> Renderer<'a> {
         let symbols = named.map(|entry| sources.global(entry)).filter(|global| !global.is_local());
         let names = Names::new(sources.family, symbols.map(|global| global.name.clone()));
         let writer = Writer::new(sources, names, hides_places);
-        Renderer { unit, sources, writer, code_modules, exposed: Vec::new(), by_name: Vec::new() }
+        Renderer {
+            unit,
+            sources,
+            writer,
+            code_modules,
+            exposed: Vec::new(),
+            by_name: Vec::new(),
+            stubs: 0,
+        }
     }
 
     /// Decides what each reference means. Returns the symbols that no member defines.
@@ -189,7 +200,10 @@ impl<'a> Renderer<'a> {
             }
         };
         let form = match member.role {
-            Role::Imported { .. } if !member.launches.is_empty() => Form::Stub,
+            Role::Imported { .. } if !member.launches.is_empty() => {
+                self.stubs += 1;
+                Form::Stub(self.stubs - 1)
+            }
             Role::Imported { is_known: false, .. } => Form::Declaration,
             Role::Exposed { .. } => Form::WithDebugInfo,
             // Another file's description of a copied constant would bring that file into the key.
@@ -206,7 +220,7 @@ impl<'a> Renderer<'a> {
     }
 
     fn global(&mut self, entry @ (module, index): Entry, keywords: Keywords, form: Form) {
-        let has_skeleton = form == Form::Stub && self.has_skeleton();
+        let has_skeleton = self.has_skeleton();
         let (global, writer) = (self.sources.global(entry), &mut self.writer);
         let listed = &self.sources.listing(module).globals[index];
         let is_defined = global.is_defined && form != Form::Declaration;
@@ -223,7 +237,7 @@ impl<'a> Renderer<'a> {
         match form {
             // A function's own attributes would tie its callers' keys to its code.
             Form::Declaration if is_function => writer.put("convergent"),
-            Form::Stub => writer.put(by_name::empty_stub(has_skeleton)),
+            Form::Stub(number) => writer.put(by_name::empty_stub(number, has_skeleton)),
             Form::Declaration => writer.piece(module, &listed.bare_tail),
             _ => writer.piece(module, &listed.tail),
         }

@@ -170,9 +170,15 @@ fn functions_stay_with_amd_kernels_that_a_cut_would_cost_something() {
     let with_a_value = "__global__ void serve(int *p) { int *q = p + __builtin_amdgcn_workitem_id_x(); named0(); named1(); *q = 1; }";
     let with_less_memory = format!("{SWITCH} __global__ void lean() {{ named0(); }}");
     let with_a_lent_array = "__global__ void serve(int **p) { int a[9]; *(int *volatile *)p = a; named0(); named1(); **p = a[3]; }";
-    for (kernels, live_values, is_counted) in
-        [(with_a_value, 2, true), (&with_less_memory, 70, false), (with_a_lent_array, 70, false)]
-    {
+    let flattened = format!(
+        "{SWITCH} __global__ __attribute__((flatten)) void flat() {{ named0(); named1(); }}"
+    );
+    for (kernels, live_values, is_counted) in [
+        (&*flattened, 70, false),
+        (with_a_value, 2, true),
+        (&with_less_memory, 70, false),
+        (with_a_lent_array, 70, false),
+    ] {
         let project = with_names("hip22", kernels, live_values);
         finely(&project, "kernels.o functions.o -o app").quietly();
         assert_eq!(project.bypasses().len(), usize::from(is_counted), "{kernels}");
