@@ -19,12 +19,14 @@ pub struct Facts<'a> {
     pub is_root: Vec<bool>,
     /// All that the roots lead to.
     pub live: Vec<Node>,
+    /// All that constructors and destructors lead to.
+    pub used_by_structors: HashSet<Node>,
     /// What refers to each node, among the live ones.
     pub users: Vec<Vec<(Node, Use)>>,
     /// For each array of work-group memory that gets its size at launch, the declaration to go by.
     dynamic_memory: HashMap<&'a BString, Entry>,
     rpc_client: Option<Node>,
-    pub is_only_loaded: Vec<bool>,
+    is_only_loaded: Vec<bool>,
     /// Whether the program, rather than the runtime, can get hold of its address.
     is_addressed: Vec<bool>,
     /// Whether it must be in the shared unit: it has to do with function pointers, it is code that
@@ -44,6 +46,7 @@ impl<'a> Facts<'a> {
             roots: Vec::new(),
             is_root: vec![false; count],
             live: Vec::new(),
+            used_by_structors: HashSet::new(),
             users: vec![Vec::new(); count],
             dynamic_memory: HashMap::new(),
             rpc_client: None,
@@ -86,6 +89,9 @@ impl<'a> Facts<'a> {
         };
         facts.roots = (0..count).filter(|node| facts.is_root[*node]).filter(is_real).collect();
         facts.live = graph.live(facts.roots.iter().copied());
+        let is_structor =
+            |root: &Node| matches!(graph.nodes[*root].global.shape, Shape::Structor { .. });
+        facts.used_by_structors.extend(graph.live(facts.roots.iter().copied().filter(is_structor)));
         checks::check(&facts)?;
         facts.trace_uses();
         facts.choose_dynamic_memory();
@@ -230,12 +236,11 @@ impl<'a> Facts<'a> {
     }
 
     /// Whether units that import `node` may rely on its initial value.
-    pub fn has_known_value(&self, node: Node) -> bool {
+    pub fn has_fixed_value(&self, node: Node) -> bool {
         let global = self.graph.nodes[node].global;
         let is_rewritten = global.name.ends_with(b"_kernel_environment");
         global.is_constant
             && global.shape == Shape::Variable
-            && global.size <= SMALL_CONSTANT
             && !self.may_be_replaced(node)
             && !is_rewritten
     }

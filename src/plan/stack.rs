@@ -29,20 +29,31 @@ pub fn has_no_bound(facts: &Facts) -> Vec<bool> {
     })
 }
 
-/// The variables that such kernels reach, and whose every store the whole program's optimiser sees.
-/// By those it may find a callee or a length, or that recursion is never entered.
+/// Whether it is a `const` with a constructor, which LLVM may run at link time.
+fn becomes_constant(facts: &Facts, variable: Node) -> bool {
+    let seals = |(user, _): &(Node, Use)| {
+        let mut intrinsics = facts.graph.nodes[*user].undefined.iter();
+        intrinsics.any(|name| name.starts_with(b"llvm.invariant.start"))
+    };
+    facts.used_by_structors.contains(&variable) && facts.users[variable].iter().any(seals)
+}
+
+/// The variables that such kernels reach, and that must be in their unit with all their users. By
+/// their values the optimiser may find a callee or a length, or that recursion is never entered.
 pub fn steering_variables(facts: &Facts) -> HashSet<Node> {
     if facts.family != Family::Amdgpu {
         return HashSet::new();
     }
-    let is_private_state = |node: &Node| {
-        let global = facts.graph.nodes[*node].global;
-        global.shape == Shape::Variable
-            && !(global.is_constant || facts.is_only_loaded[*node] || facts.is_root[*node])
-            && !(facts.is_per_launch(*node)
-                || facts.is_on_demand(*node)
-                || facts.graph.is_runtime(*node))
+    // Either the unit knows all about it anyway, or the whole program knows no more.
+    let hides_nothing = |node: Node| {
+        facts.is_root[node] && !becomes_constant(facts, node)
+            || facts.is_copyable(node)
+            || facts.has_fixed_value(node)
+            || facts.is_on_demand(node)
+            || facts.graph.is_runtime(node)
     };
+    let is_variable = |node: &Node| facts.graph.nodes[*node].global.shape == Shape::Variable;
     let unbounded = facts.roots.iter().copied().filter(|root| facts.has_no_bound[*root]);
-    facts.graph.live(unbounded).into_iter().filter(is_private_state).collect()
+    let reached = facts.graph.live(unbounded).into_iter().filter(is_variable);
+    reached.filter(|node| !hides_nothing(*node)).collect()
 }

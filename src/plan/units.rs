@@ -52,7 +52,6 @@ pub struct Layout<'a> {
     owners: Vec<Option<Owner>>,
     /// Global names for the local symbols that are exposed.
     promoted: HashMap<Node, BString>,
-    used_by_structors: HashSet<Node>,
 }
 
 impl<'a> Layout<'a> {
@@ -62,10 +61,6 @@ impl<'a> Layout<'a> {
         cuts: &'a Cuts,
         grain: Grain,
     ) -> Self {
-        let is_structor =
-            |root: &Node| matches!(facts.graph.nodes[*root].global.shape, Shape::Structor { .. });
-        let used_by_structors =
-            facts.graph.live(facts.roots.iter().copied().filter(is_structor)).into_iter().collect();
         let owners = vec![None; facts.graph.nodes.len()];
         // nvlink places imported work-group memory. For AMD, each unit has it at the same offset.
         let memory = cuts.memory.iter().filter(|_| facts.family == Family::Nvptx);
@@ -77,7 +72,6 @@ impl<'a> Layout<'a> {
             roots: Vec::new(),
             owners,
             promoted: HashMap::new(),
-            used_by_structors,
         };
         layout.deal_roots(grain);
         layout.choose_owners();
@@ -137,7 +131,7 @@ impl<'a> Layout<'a> {
         let unit = match self.facts.graph.nodes[variable].global {
             _ if self.facts.is_entangled[variable] => SHARED_UNIT,
             // The optimiser can run a constructor for good, if it has the variables.
-            _ if self.used_by_structors.contains(&variable) => SHARED_UNIT,
+            _ if self.facts.used_by_structors.contains(&variable) => SHARED_UNIT,
             // It would be compiled again whenever a file came or went.
             global if global.size > SMALL_CONSTANT => {
                 self.roots.push(Vec::new());
@@ -161,8 +155,9 @@ impl<'a> Layout<'a> {
             let look_into = |node| !facts.is_on_demand(node) && !self.is_cut_from(unit, node);
             for node in self.reach(roots, look_into) {
                 let is_copyable = self.is_copyable(node);
-                let is_large =
-                    nodes[node].global.size > LARGE_VARIABLE && nodes[node].uses.is_empty();
+                let is_large = nodes[node].global.size > LARGE_VARIABLE
+                    && nodes[node].uses.is_empty()
+                    && !facts.steering.contains(&node);
                 let owner = &mut self.owners[node];
                 match *owner {
                     Some(Owner { is_exposed: true, .. }) => {}
@@ -238,9 +233,21 @@ impl<'a> Layout<'a> {
                 || self.is_cut_from(unit, node))
     }
 
+    /// Whether `unit` has the value of a variable that it imports. Any may bound an AMD kernel's stack.
+    fn knows_value(&self, unit: usize, node: Node) -> bool {
+        let facts = self.facts;
+        let has_no_bound = || {
+            let mut roots = self.roots.get(unit).into_iter().flatten();
+            facts.family == Family::Amdgpu
+                && roots.any(|root| facts.has_no_bound[*root] && !self.cuts.has(*root))
+        };
+        facts.has_fixed_value(node)
+            && (facts.graph.nodes[node].global.size <= SMALL_CONSTANT || has_no_bound())
+    }
+
     fn unit(&self, unit: usize, roots: &[Node]) -> Unit {
         let (graph, nodes) = (self.facts.graph, &self.facts.graph.nodes);
-        let has_body = |node| !self.is_import(unit, node) || self.facts.has_known_value(node);
+        let has_body = |node| !self.is_import(unit, node) || self.knows_value(unit, node);
         let reached = self.reach(roots, has_body);
         let is_own_code =
             |node: &Node| nodes[*node].is_code() && has_body(*node) && !graph.is_runtime(*node);
@@ -321,7 +328,7 @@ impl<'a> Layout<'a> {
         let role = if facts.is_defined_elsewhere(node) {
             Role::Imported { visibility: definition.global.keywords.visibility, is_known: true }
         } else if self.is_import(unit, node) {
-            Role::Imported { visibility, is_known: facts.has_known_value(node) }
+            Role::Imported { visibility, is_known: self.knows_value(unit, node) }
         } else if is_exposed {
             let may_be_weak = definition.is_exported();
             Role::Exposed {
