@@ -2,7 +2,7 @@
 //!
 //! The file is read rather than mapped, so it takes no memory, and may shrink without a crash.
 
-use crate::exec::in_parallel;
+use crate::exec::{file_threads, in_parallel};
 use blake3::hazmat::{self, ChainingValue, HasherExt, Mode};
 use blake3::{Hash, Hasher};
 use std::fs::File;
@@ -12,7 +12,6 @@ use std::os::unix::fs::FileExt;
 /// A power of two, as BLAKE3's subtrees must be.
 const PIECE: u64 = 4 << 20;
 const BUFFER: u64 = 128 << 10;
-const MOST_THREADS: usize = 8;
 
 /// The plain BLAKE3 hash of a file that is `length` bytes long.
 pub fn hash_contents(file: &File, length: u64) -> io::Result<Hash> {
@@ -30,9 +29,9 @@ pub fn hash_contents(file: &File, length: u64) -> io::Result<Hash> {
     if length <= PIECE {
         return Ok(hash_piece(0)?.finalize());
     }
-    let threads = std::thread::available_parallelism().map_or(1, usize::from).min(MOST_THREADS);
     let starts = Vec::from_iter((0..length).step_by(PIECE as usize));
-    let pieces = in_parallel(threads, &starts, |start| Ok(hash_piece(*start)?.finalize_non_root()));
+    let pieces =
+        in_parallel(file_threads(), &starts, |start| Ok(hash_piece(*start)?.finalize_non_root()));
     let (left, right) = halves(&pieces.map_err(io::Error::other)?);
     Ok(hazmat::merge_subtrees_root(&left, &right, Mode::Hash))
 }

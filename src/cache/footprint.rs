@@ -5,6 +5,7 @@
 //! footprint, examines those files as they are now, and hits only if they were once just so.
 
 use super::{Cache, Key, KeyBuilder, Kind, Sought, Stamp, digest};
+use crate::exec::over_files;
 use blake3::Hash;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use std::collections::{BTreeSet, HashMap};
@@ -55,8 +56,9 @@ impl Footprint {
                 })
             }));
         }
+        let stamps = over_files(&paths, |path| Stamp::at(path));
         let present: Vec<_> =
-            paths.into_iter().filter_map(|path| Stamp::at(&path).map(|at| (path, at))).collect();
+            paths.into_iter().zip(stamps).filter_map(|(path, at)| Some((path, at?))).collect();
         cache.recall_hashes(present.iter().map(|(path, stamp)| (path.as_path(), *stamp)));
         // A linker passes over a file that it may not read, as if it were not there.
         let hashed = |(path, stamp): (PathBuf, Stamp)| {

@@ -46,12 +46,11 @@ impl<'a> Watch<'a> {
     }
 
     fn update<T>(&self, path: &Path, change: impl FnOnce(&mut Seen) -> T) -> T {
-        let mut all = lock(&self.seen);
-        if let Some(seen) = all.get_mut(path) {
+        if let Some(seen) = lock(&self.seen).get_mut(path) {
             return change(seen);
         }
         let first = Seen { stamp: Stamp::at(path), hash: None, head: None };
-        change(all.entry(path.to_owned()).or_insert(first))
+        change(lock(&self.seen).entry(path.to_owned()).or_insert(first))
     }
 
     pub fn is_file(&self, path: &Path) -> bool {

@@ -157,3 +157,16 @@ pub fn in_parallel<T: Sync, R: Send>(
     results.sort_by_key(|(number, _)| *number);
     results.into_iter().map(|(_, result)| result).collect()
 }
+
+/// For work that mostly waits on the filesystem, and so takes no job slot.
+pub fn file_threads() -> usize {
+    std::thread::available_parallelism().map_or(1, usize::from).min(8)
+}
+
+/// Maps `files`, on several threads if they are enough to pay for starting those.
+pub fn over_files<T: Sync, R: Send>(files: &[T], look: impl Fn(&T) -> R + Sync) -> Vec<R> {
+    let batches = Vec::from_iter(files.chunks(512));
+    let threads = if batches.len() > 1 { file_threads() } else { 1 };
+    let found = in_parallel(threads, &batches, |batch| Ok(Vec::from_iter(batch.iter().map(&look))));
+    found.into_iter().flatten().flatten().collect()
+}

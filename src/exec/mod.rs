@@ -7,7 +7,7 @@ mod scratch;
 mod standby;
 mod writing;
 
-pub use jobs::{Jobs, Slot, in_parallel};
+pub use jobs::{Jobs, Slot, file_threads, in_parallel, over_files};
 pub use memory::free_memory;
 pub use scratch::{Scratch, temporary_dirs};
 pub use standby::Standby;

@@ -2,7 +2,7 @@
 
 use crate::args::linker::{Arg, LinkerLine, Role};
 use crate::cache::{Footprint, Sought, Watch};
-use crate::exec::joined;
+use crate::exec::{joined, over_files};
 use crate::format::FileType;
 use crate::format::script::{self, Command};
 use anyhow::{Context, Result, bail, ensure};
@@ -107,6 +107,9 @@ pub fn find(line: &LinkerLine, default_dirs: &[PathBuf], watch: &Watch) -> Resul
     if line.all(Role::Library).count() > MANY_LIBRARIES {
         finder.list_search_dirs();
     }
+    // The watch keeps what it has read, for the loop below.
+    let named = Vec::from_iter(line.all(Role::Input));
+    over_files(&named, |arg| watch.head(&line.rooted(&arg.value)).is_ok());
     finder.mode.is_static = line.is_relocatable();
     let mut saved_modes = Vec::new();
     for (number, arg) in line.args.iter().enumerate() {
