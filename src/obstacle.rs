@@ -39,6 +39,7 @@ pub enum Obstacle {
     ClashingFlags,
     NoKernels,
     UnitsFailed,
+    ConstructedBound,
 }
 
 impl Obstacle {
@@ -71,6 +72,7 @@ impl Obstacle {
             | VariableAlias
             | WeakAlias
             | ConstructedConstant
+            | ConstructedBound
             | PointerToSharedMemory => {
                 "avoid that in device code, or move it into a shared library of its own"
             }
@@ -103,6 +105,7 @@ impl fmt::Display for Obstacle {
             Ifunc => "ifuncs",
             VariableAlias => "an alias of something other than a function",
             ConstructedConstant => "a constructor of a variable in constant memory",
+            ConstructedBound => "one of several constructors may bound a kernel's stack",
             CpuWithLld => "a CPU image that lld links",
             WeakAlias => "a weak alias that a library may replace",
             PointerToSharedMemory => "a variable that points to shared memory",

@@ -15,7 +15,7 @@ use crate::obstacle::{Obstacle, Refusal};
 use crate::plan::Grain;
 use crate::session::ForStock;
 use crate::stage::{Basis, Uncacheable};
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
 use bstr::{BString, ByteSlice};
 use std::collections::BTreeSet;
 
@@ -158,8 +158,22 @@ impl ImageLink<'_> {
             Err(error) if error.is::<Rejected>() || error.is::<ForStock>() => return Err(error),
             Err(error) => return Ok(Attempt::Failed(error)),
         };
+        loop {
+            let attempt = self.link_units(selection, &mut split)?;
+            let Attempt::Done(built) = &attempt else { return Ok(attempt) };
+            match split.reconsider(&built.image.bytes) {
+                Err(error) => return Ok(Attempt::Failed(error)),
+                Ok(Ok(true)) if built.doubts.is_empty() => {}
+                Ok(Ok(true)) => return Ok(Attempt::Failed(anyhow!(FAILED_TOOL))),
+                Ok(Ok(false)) => return Ok(attempt),
+                Ok(Err(refusal)) => return Ok(Attempt::Refused(refusal)),
+            }
+        }
+    }
+
+    fn link_units(&self, selection: &Selection, split: &mut Split) -> Result<Attempt> {
         let link = |split: &mut Split| self.link_objects(selection, split.compile()?);
-        let mut built = link(&mut split);
+        let mut built = link(split);
         if let Some(error) = built.as_ref().err().filter(|_| split.has_callees()) {
             let why = Some(format!("{error:#}"));
             self.session.recorder.bypass("functions not split from their callers", why);
@@ -167,7 +181,7 @@ impl ImageLink<'_> {
             if let Err(refusal) = split.stop_cutting() {
                 return Ok(Attempt::Refused(refusal));
             }
-            built = link(&mut split).map(|mut built| {
+            built = link(split).map(|mut built| {
                 built.doubts.extend((!is_lasting).then(|| Uncacheable::because(FAILED_TOOL)));
                 built
             });

@@ -14,13 +14,13 @@ use crate::cache::Kind;
 use crate::exec::in_parallel;
 use crate::format::target::Family;
 use crate::format::{amdgpu_note, symbols};
-use crate::ir::{self, Member, Part, Role, Summary, Unit, scaffold};
+use crate::ir::{self, Entry, Member, Part, Role, Summary, Unit, scaffold};
 use crate::llvm::{Output, Source};
 use crate::obstacle::Refusal;
 use crate::plan::{self, Cutting, Grain, Plan, Program};
 use crate::resolve::Fate;
 use crate::sched::work::Task;
-use crate::{kinds, lock};
+use crate::{kernels, kinds, lock};
 use anyhow::{Result, ensure};
 use bstr::BString;
 use std::collections::{BTreeSet, HashSet};
@@ -38,6 +38,8 @@ pub struct Split<'a> {
     summaries: Vec<Summary>,
     grain: Grain,
     cutting: Cutting,
+    /// The kernels that a finished image has shown to have no bound on their stacks.
+    unbounded: HashSet<Entry>,
     pub plan: Plan,
 }
 
@@ -52,8 +54,9 @@ impl<'a> Split<'a> {
         // Older versions lay out work-group memory too late for units to agree on it.
         let can_cut = link.session.toolchain.major >= 19;
         let cutting = if can_cut { Cutting::AllBut(HashSet::new()) } else { Cutting::Nothing };
-        let plan = Plan::default();
-        let mut split = Split { link, selection, source, summaries, grain, cutting, plan };
+        let (unbounded, plan) = Default::default();
+        let mut split =
+            Split { link, selection, source, summaries, grain, cutting, unbounded, plan };
         Ok(split.make_plan().map(|()| split))
     }
 
@@ -67,6 +70,7 @@ impl<'a> Split<'a> {
             is_in_archive: &is_in_archive,
             resolution: &self.selection.resolution,
             family: link.family,
+            unbounded: &self.unbounded,
             exports_only_kernels: link.command.lto.exports_only_kernels,
             is_compiled_by_programs: link.route.compiler == Compiler::Programs,
         };
@@ -85,6 +89,27 @@ impl<'a> Split<'a> {
     pub fn stop_cutting(&mut self) -> Result<(), Refusal> {
         self.cutting = Cutting::Nothing;
         self.make_plan()
+    }
+
+    /// Plans again if `image` has a kernel without a bound on its stack, from which this plan may have
+    /// hidden a value. Returns whether that has changed any unit.
+    pub fn reconsider(&mut self, image: &[u8]) -> Result<Result<bool, Refusal>> {
+        if self.link.family == Family::Cpu {
+            return Ok(Ok(false));
+        }
+        let names = kernels::without_stack_bound(image)?;
+        let members = self.plan.units.iter().flat_map(|unit| &unit.members);
+        let unbounded =
+            members.filter(|member| !names.is_empty() && names.contains(&self.symbol(member)));
+        let unforeseen =
+            unbounded.map(Member::entry).filter(|entry| !self.plan.fragile.contains(entry));
+        let known = self.unbounded.len();
+        self.unbounded.extend(Vec::from_iter(unforeseen));
+        if self.unbounded.len() == known {
+            return Ok(Ok(false));
+        }
+        let before = std::mem::take(&mut self.plan.units);
+        Ok(self.make_plan().map(|()| self.plan.units != before))
     }
 
     pub fn compile(&mut self) -> Result<Objects> {

@@ -21,7 +21,7 @@ pub enum Part {
     Callers,
 }
 
-#[derive(Debug, Default, Clone)]
+#[derive(Debug, Default, Clone, PartialEq)]
 pub struct Unit {
     pub part: Part,
     /// Its roots first, and then what they refer to, in order of first use.
@@ -32,7 +32,7 @@ pub struct Unit {
     pub cost: u64,
 }
 
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct Member {
     /// Left out of keys, which name the module by its content.
     #[serde(skip)]

@@ -37,6 +37,9 @@ pub fn check(facts: &Facts) -> Result<(), Refusal> {
     if let Some(variable) = constructed_in_constant_memory(facts) {
         return Err(Obstacle::ConstructedConstant.in_module(nodes[variable].module));
     }
+    if let Some(variable) = steering_and_constructed(facts) {
+        return Err(Obstacle::ConstructedBound.in_module(nodes[variable].module));
+    }
     let refusal = |node: &Node| Some(obstacle_in(facts, *node)?.in_module(nodes[*node].module));
     live.iter().find_map(refusal).map_or(Ok(()), Err)
 }
@@ -55,6 +58,19 @@ fn constructed_in_constant_memory(facts: &Facts) -> Option<Node> {
             && global.address_space == CONSTANT_MEMORY
             && !global.is_constant
     })
+}
+
+/// A unit runs no constructor at link time after one that it cannot run, though stock may.
+fn steering_and_constructed(facts: &Facts) -> Option<Node> {
+    let is_constructor = |root: &&Node| facts.graph.nodes[**root].global.name == CONSTRUCTORS;
+    let has_several = facts.roots.iter().filter(is_constructor).count() > 1;
+    facts
+        .fragile
+        .steering
+        .intersection(&facts.used_by_structors)
+        .copied()
+        .min()
+        .filter(|_| has_several)
 }
 
 fn obstacle_in(facts: &Facts, node: Node) -> Option<Obstacle> {

@@ -81,8 +81,7 @@ impl Cuts {
             is_cut[node] =
                 cuts.called_by_name.contains(&node) || uses(node).any(|(_, how)| how != Use::Call);
         }
-        cuts.mend(facts, &mut is_cut);
-        cuts.called_by_name.retain(|node| is_cut[*node]);
+        cuts.mend_what_the_shared_unit_calls(facts, &mut is_cut);
         cuts.callees = (0..nodes.len()).filter(|node| is_cut[*node]).collect();
         if grain == Grain::Balanced && size(graph, cuts.callees.iter().copied()) < WORTH_CUTTING {
             return Cuts::default();
@@ -124,23 +123,8 @@ impl Cuts {
         facts.users[node].iter().map(of).collect::<BTreeSet<_>>().into_iter().collect()
     }
 
-    /// Gives the shared unit back the callees that it cannot do without.
-    fn mend(&self, facts: &Facts, is_cut: &mut [bool]) {
-        loop {
-            let held = self.held_by_the_shared_unit(facts, is_cut);
-            let steers = |node: Node| facts.steering.contains(&node) && held.contains(&node);
-            let uses_steering = facts.leads_to(steers);
-            let is_needed = |node: &Node| is_cut[*node] && uses_steering[*node];
-            let needed: Vec<_> = (0..is_cut.len()).filter(is_needed).collect();
-            if needed.is_empty() {
-                return;
-            }
-            needed.into_iter().for_each(|node| is_cut[node] = false);
-        }
-    }
-
     /// One unit cannot both import a function, for its address, and have a copy of it to call.
-    fn held_by_the_shared_unit(&self, facts: &Facts, is_cut: &mut [bool]) -> HashSet<Node> {
+    fn mend_what_the_shared_unit_calls(&self, facts: &Facts, is_cut: &mut [bool]) {
         let roots = facts.roots.iter().copied();
         let mut waiting: Vec<_> =
             roots.filter(|root| self.is_shared(facts, *root) && !is_cut[*root]).collect();
@@ -151,7 +135,6 @@ impl Cuts {
                 waiting.extend((!is_cut[used] && seen.insert(used)).then_some(used));
             }
         }
-        seen
     }
 
     fn find_memory(&mut self, facts: &Facts, excepted: &HashSet<Entry>) {
@@ -186,6 +169,7 @@ fn is_tied(facts: &Facts, node: Node) -> bool {
         |name: &BString| name.starts_with_str("__kmpc_") || name.starts_with_str("omp_");
     let mut names = definition.undefined.iter().copied().chain([&definition.global.name]);
     definition.global.holds_state
+        || facts.fragile.steering.contains(&node)
         || facts.takes_address_of_code(node)
         || facts.family != Family::Cpu && (facts.graph.is_runtime(node) || names.any(is_runtimes))
 }

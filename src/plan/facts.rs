@@ -1,7 +1,8 @@
 //! What the whole program does with each definition.
 
+use super::fragile::{self, Fragile};
 use super::graph::{Graph, Node};
-use super::{checks, stack};
+use super::{Program, checks};
 use crate::format::target::Family;
 use crate::ir::{CONSTANT_MEMORY, Entry, Global, Shape, Use, WORKGROUP_MEMORY};
 use crate::obstacle::Refusal;
@@ -32,17 +33,17 @@ pub struct Facts<'a> {
     /// Whether it must be in the shared unit: it has to do with function pointers, it is code that
     /// holds state, or it leads to either.
     pub is_entangled: Vec<bool>,
-    /// See [`stack`].
+    /// Whether its stack seems to have no bound.
     pub has_no_bound: Vec<bool>,
-    pub steering: HashSet<Node>,
+    pub fragile: Fragile,
 }
 
 impl<'a> Facts<'a> {
-    pub fn gather(graph: &'a Graph<'a>, family: Family) -> Result<Self, Refusal> {
+    pub fn gather(graph: &'a Graph<'a>, program: &Program) -> Result<Self, Refusal> {
         let count = graph.nodes.len();
         let mut facts = Facts {
             graph,
-            family,
+            family: program.family,
             roots: Vec::new(),
             is_root: vec![false; count],
             live: Vec::new(),
@@ -54,7 +55,7 @@ impl<'a> Facts<'a> {
             is_addressed: vec![false; count],
             is_entangled: vec![false; count],
             has_no_bound: Vec::new(),
-            steering: HashSet::new(),
+            fragile: Fragile::default(),
         };
         let mut is_listed = vec![false; count];
         for (node, definition) in graph.nodes.iter().enumerate() {
@@ -92,8 +93,8 @@ impl<'a> Facts<'a> {
         let is_structor =
             |root: &Node| matches!(graph.nodes[*root].global.shape, Shape::Structor { .. });
         facts.used_by_structors.extend(graph.live(facts.roots.iter().copied().filter(is_structor)));
+        facts.trace_uses(program.unbounded);
         checks::check(&facts)?;
-        facts.trace_uses();
         facts.choose_dynamic_memory();
         Ok(facts)
     }
@@ -117,7 +118,7 @@ impl<'a> Facts<'a> {
         global.shape == Shape::Location || Some(node) == self.rpc_client || is_literal
     }
 
-    fn trace_uses(&mut self) {
+    fn trace_uses(&mut self, unbounded: &HashSet<Entry>) {
         let (graph, nodes) = (self.graph, &self.graph.nodes);
         let mut pointed_to = Vec::new();
         for &node in &self.live {
@@ -129,19 +130,24 @@ impl<'a> Facts<'a> {
                 self.is_addressed[used] |= how != Use::Load && !is_runtimes;
                 if is_address_of_code(target, how) {
                     pointed_to.push(used);
-                    pointed_to
-                        .extend((target.shape == Shape::Alias).then(|| nodes[used].uses[0].0));
+                    pointed_to.extend(
+                        nodes[used]
+                            .uses
+                            .first()
+                            .filter(|_| target.shape == Shape::Alias)
+                            .map(|(to, _)| *to),
+                    );
                 }
                 self.users[used].push((node, how));
             }
         }
-        self.has_no_bound = stack::has_no_bound(self);
-        self.steering = stack::steering_variables(self);
+        self.has_no_bound = fragile::has_no_bound(self);
+        self.fragile = Fragile::find(self, unbounded);
         self.is_entangled = self.leads_to(|node| {
             self.calls_indirectly(node)
                 || nodes[node].global.holds_state
                 || self.takes_address_of_code(node)
-                || self.steering.contains(&node)
+                || self.fragile.steering.contains(&node)
         });
         // An address must be that of the one real definition.
         pointed_to.into_iter().for_each(|node| self.is_entangled[node] = true);

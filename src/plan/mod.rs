@@ -8,9 +8,9 @@
 mod checks;
 mod cuts;
 mod facts;
+mod fragile;
 mod graph;
 mod grouping;
-mod stack;
 mod units;
 
 pub use cuts::Cutting;
@@ -34,6 +34,8 @@ pub struct Program<'a> {
     /// Whether the link hides functions that are not kernels, and unused vtables, as HIP's default driver asks.
     pub exports_only_kernels: bool,
     pub is_compiled_by_programs: bool,
+    /// The kernels that an earlier plan's image has shown to have no bound on their stacks.
+    pub unbounded: &'a HashSet<Entry>,
 }
 
 #[derive(Debug, Default)]
@@ -47,6 +49,8 @@ pub struct Plan {
     pub exposed: HashSet<BString>,
     /// The callees that other units are meant to reach only through pointers.
     pub behind_pointers: HashSet<Entry>,
+    /// The definitions from whose units no value is hidden.
+    pub fragile: HashSet<Entry>,
     /// Variables, each with what it points to, by the names under which units import them.
     on_demand: BTreeMap<BString, Vec<Member>>,
 }
@@ -59,7 +63,7 @@ pub fn plan(program: &Program, grain: Grain, cutting: &Cutting) -> Result<Plan, 
     }
     let flags = Flags::of_program(program.summaries)?;
     let graph = Graph::new(program)?;
-    let facts = Facts::gather(&graph, program.family)?;
+    let facts = Facts::gather(&graph, program)?;
     let cuts = cuts::Cuts::choose(&facts, grain, cutting);
     let layout = units::Layout::new(program, &facts, &cuts, grain);
     let units = layout.units();
@@ -77,6 +81,7 @@ pub fn plan(program: &Program, grain: Grain, cutting: &Cutting) -> Result<Plan, 
             .filter(|node| !cuts.called_by_name.contains(node))
             .map(|node| graph.nodes[*node].entry())
             .collect(),
+        fragile: facts.fragile.nodes.iter().map(|node| graph.nodes[*node].entry()).collect(),
         on_demand: layout.on_demand(),
     })
 }

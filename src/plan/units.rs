@@ -157,7 +157,7 @@ impl<'a> Layout<'a> {
                 let is_copyable = self.is_copyable(node);
                 let is_large = nodes[node].global.size > LARGE_VARIABLE
                     && nodes[node].uses.is_empty()
-                    && !facts.steering.contains(&node);
+                    && !facts.fragile.steering.contains(&node);
                 let owner = &mut self.owners[node];
                 match *owner {
                     Some(Owner { is_exposed: true, .. }) => {}
@@ -233,16 +233,18 @@ impl<'a> Layout<'a> {
                 || self.is_cut_from(unit, node))
     }
 
-    /// Whether `unit` has the value of a variable that it imports. Any may bound an AMD kernel's stack.
+    /// Whether `unit` has the value of a variable that it imports.
     fn knows_value(&self, unit: usize, node: Node) -> bool {
         let facts = self.facts;
-        let has_no_bound = || {
-            let mut roots = self.roots.get(unit).into_iter().flatten();
-            facts.family == Family::Amdgpu
-                && roots.any(|root| facts.has_no_bound[*root] && !self.cuts.has(*root))
+        let is_fragile = || {
+            self.roots
+                .get(unit)
+                .into_iter()
+                .flatten()
+                .any(|root| facts.fragile.nodes.contains(root))
         };
         facts.has_fixed_value(node)
-            && (facts.graph.nodes[node].global.size <= SMALL_CONSTANT || has_no_bound())
+            && (facts.graph.nodes[node].global.size <= SMALL_CONSTANT || is_fragile())
     }
 
     fn unit(&self, unit: usize, roots: &[Node]) -> Unit {

@@ -1,0 +1,96 @@
+//! Kernels that could fail to run if their unit knew less than the whole program does.
+//!
+//! Where a kernel's stack has no bound, the runtime guesses a size, which may be too small. Where its
+//! work-group memory is sized at launch, any that it keeps needlessly may leave no room. By knowing
+//! a variable's value, the optimiser may find a callee or a length, or that some code never runs.
+//! So such a kernel's unit gets every value that the whole program's optimiser could work out.
+
+use super::facts::Facts;
+use super::graph::Node;
+use crate::format::target::Family;
+use crate::ir::{Entry, Shape, Use};
+use std::collections::HashSet;
+
+#[derive(Default)]
+pub struct Fragile {
+    /// Such kernels, all that leads to the cause, and all that leads to a store to `steering`.
+    pub nodes: HashSet<Node>,
+    /// The variables that they reach, and that must be in one unit with all their users.
+    pub steering: HashSet<Node>,
+}
+
+impl Fragile {
+    /// `unbounded` are kernels that an earlier plan's image has shown to have no bound.
+    pub fn find(facts: &Facts, unbounded: &HashSet<Entry>) -> Fragile {
+        let mut fragile = Fragile::default();
+        if facts.family == Family::Cpu {
+            return fragile;
+        }
+        let (nodes, is_short_of_room) = (&facts.graph.nodes, has_both_kinds_of_memory(facts));
+        let is_cause = |node: &Node| {
+            facts.has_no_bound[*node]
+                || is_short_of_room[*node] && facts.is_root[*node]
+                || unbounded.contains(&nodes[*node].entry())
+        };
+        let mut causes: HashSet<_> = facts.live.iter().copied().filter(is_cause).collect();
+        while !causes.is_subset(&fragile.nodes) {
+            let leads = facts.leads_to(|node| causes.contains(&node));
+            fragile.nodes.extend(facts.live.iter().filter(|node| leads[**node]));
+            let reached = facts.graph.live(facts.roots.iter().copied().filter(|root| leads[*root]));
+            fragile
+                .steering
+                .extend(reached.into_iter().filter(|node| may_hide_a_value(facts, *node)));
+            let uses = fragile.steering.iter().flat_map(|variable| &facts.users[*variable]);
+            causes.extend(uses.filter(|(_, how)| *how != Use::Load).map(|(writer, _)| writer));
+        }
+        fragile
+    }
+}
+
+/// For each node, whether it leads to a call through a pointer, an array of variable length, or
+/// recursion. This only saves a second plan: the finished image has the last word.
+pub fn has_no_bound(facts: &Facts) -> Vec<bool> {
+    let nodes = &facts.graph.nodes;
+    let is_call = |(_, how): &&(Node, Use)| matches!(how, Use::Call | Use::Callback);
+    let calls = |node: Node| nodes[node].uses.iter().filter(is_call).count();
+    let mut unfinished: Vec<_> = (0..nodes.len()).map(calls).collect();
+    let mut finished: Vec<_> =
+        facts.live.iter().copied().filter(|node| unfinished[*node] == 0).collect();
+    while let Some(callee) = finished.pop() {
+        for (caller, _) in facts.users[callee].iter().filter(is_call) {
+            unfinished[*caller] -= 1;
+            finished.extend((unfinished[*caller] == 0).then_some(*caller));
+        }
+    }
+    facts.leads_to(|node| {
+        let is_open = unfinished[node] > 0 || nodes[node].global.has_variable_frame;
+        facts.calls_indirectly(node) || is_open && !facts.graph.is_runtime(node)
+    })
+}
+
+/// Whether it is a `const` with a constructor, which LLVM may run at link time.
+fn becomes_constant(facts: &Facts, variable: Node) -> bool {
+    let seals = |(user, _): &(Node, Use)| {
+        let mut intrinsics = facts.graph.nodes[*user].undefined.iter();
+        intrinsics.any(|name| name.starts_with(b"llvm.invariant.start"))
+    };
+    facts.used_by_structors.contains(&variable) && facts.users[variable].iter().any(seals)
+}
+
+/// For each node, whether it leads to work-group memory of a fixed size, and to some of an open one.
+fn has_both_kinds_of_memory(facts: &Facts) -> Vec<bool> {
+    let graph = facts.graph;
+    let fixed = facts.leads_to(|node| facts.is_per_launch(node) && !graph.is_runtime(node));
+    let open = facts.leads_to(|node| {
+        graph.declarations_used_by(node).any(|(_, used)| facts.is_workgroup_memory(used))
+    });
+    fixed.into_iter().zip(open).map(|(fixed, open)| fixed && open).collect()
+}
+
+/// Not if a unit knows all about it anyway, nor if the host may change it.
+fn may_hide_a_value(facts: &Facts, node: Node) -> bool {
+    facts.graph.nodes[node].global.shape == Shape::Variable
+        && !(facts.is_copyable(node) || facts.has_fixed_value(node) || facts.is_on_demand(node))
+        && !facts.graph.is_runtime(node)
+        && (!facts.is_root[node] || becomes_constant(facts, node))
+}
