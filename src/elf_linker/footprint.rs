@@ -57,6 +57,7 @@ impl Linker {
         let (footprint, library_dirs) = Default::default();
         let mut tracer = Tracer { session, line, flavour, footprint, library_dirs };
         tracer.add_dirs(inputs.search_dirs.iter().cloned().chain([".".into()]));
+        tracer.footprint.names.extend(inputs.names_in_scripts.iter().cloned());
         tracer.add_options()?;
         let named: HashSet<_> = line.all(Role::Input).map(|arg| arg.path()).collect();
         let libraries: HashSet<_> = line.all(Role::Library).map(|arg| &*arg.value).collect();
@@ -112,7 +113,10 @@ impl Tracer<'_> {
                 Role::ReadsFile | Role::Script | Role::Input if is_special() => {
                     return Err(unreadable(arg.path()));
                 }
-                Role::ReadsFile | Role::Script => drop(files.insert(arg.value.clone())),
+                Role::ReadsFile | Role::Script => {
+                    files.insert(arg.value.clone());
+                    names.extend(arg.path().is_relative().then(|| arg.value.clone()));
+                }
                 Role::Plugin => {
                     let plugin =
                         self.session.tool(arg.path()).map_err(|_| unreadable(arg.path()))?;

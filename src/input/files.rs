@@ -36,6 +36,8 @@ pub struct Inputs {
     pub other_files: Vec<PathBuf>,
     /// Every directory in which a library or a script's file may be sought.
     pub search_dirs: Vec<PathBuf>,
+    /// The relative names of the files that scripts ask for. Linkers differ in where they look first.
+    pub names_in_scripts: Vec<OsString>,
     /// The linker may know of more places, so these are no error here.
     pub missing_libraries: Vec<OsString>,
 }
@@ -181,6 +183,7 @@ impl Finder<'_> {
     /// A file that a script, or `-T`, names.
     fn named(&mut self, name: &OsStr, script: Option<&Path>, depth: usize) -> Result<()> {
         let path = self.line.rooted(name);
+        self.found.names_in_scripts.extend(path.is_relative().then(|| name.to_owned()));
         let is_in_sysroot = |script: &&Path| {
             self.real_sysroot
                 .as_ref()

@@ -557,3 +557,25 @@ fn clangs_answer_is_not_kept_if_it_depends_on_the_machine_or_on_a_missing_gcc() 
     assert!(is_asked_again("-march=native"));
     assert!(is_asked_again("--gcc-toolchain=."));
 }
+
+#[test]
+fn a_name_with_a_directory_in_it_counts_in_every_search_directory() {
+    let project = Project::sample("cpu22");
+    project.write("late/libscript.so", "INPUT(sub/libempty.a)");
+    project.write("late/sub/libempty.a", "!<arch>\n");
+    project.write("late/sub/versions", "{ global: main; };");
+    for linker in ["gold", "lld", "mold"] {
+        // mold does not search for a version script.
+        let versions = if linker == "mold" { "" } else { "-Wl,--version-script=sub/versions" };
+        let args =
+            format!("main.o part.o -fuse-ld={linker} -Learly -Llate -lscript {versions} -o app");
+        for file in
+            ["sub/libempty.a", "sub/versions"].iter().take(1 + usize::from(linker != "mold"))
+        {
+            project.link(&args).quietly();
+            project.write(format!("early/{file}"), project.read(format!("late/{file}")));
+            assert_misses(&project, file, "host_link", || project.link(&args));
+        }
+        project.run("rm -r early");
+    }
+}
