@@ -23,6 +23,8 @@ pub struct Candidate<'a> {
     pub registered: Vec<&'a BString>,
     pub is_bitcode: bool,
     pub need: Need,
+    /// Whether it may repeat a strong definition, if it has a kernel or variable of its own.
+    pub may_repeat: bool,
 }
 
 /// When a candidate is linked.
@@ -62,18 +64,17 @@ impl Taken<'_> {
         let new =
             || candidate.definitions().filter(|symbol| !self.defined.contains_key(&symbol.name));
         let meets = |is_strong: bool| {
-            let mut strong = candidate.definitions().filter(|symbol| symbol.is_strong_definition());
+            let mut strong = candidate.definitions().filter(|symbol| symbol.is_exclusive());
             strong.any(|symbol| self.defined.get(&symbol.name) == Some(&is_strong))
         };
-        let is_of_use = || {
-            new().any(Symbol::is_visible)
-                || meets(false)
-                || candidate.registered.iter().any(|name| !self.defined.contains_key(name))
-        };
+        let registers_new =
+            || candidate.registered.iter().any(|name| !self.defined.contains_key(name));
+        let is_of_use = || new().any(Symbol::is_visible) || meets(false) || registers_new();
         match candidate.need {
             Need::Always => true,
             _ if new().any(|symbol| self.needed.contains(&symbol.name)) => true,
             Need::IfReferenced => false,
+            _ if candidate.may_repeat && registers_new() => true,
             Need::IfOfUse => is_of_use() && !meets(true),
             Need::UnlessRepeated => !meets(true),
         }
@@ -190,7 +191,7 @@ impl Resolution {
         mentions.must_be_exported |= !symbol.omittable;
         let rank = |symbol: &Symbol| (symbol.is_strong_definition(), symbol.common.is_some());
         match mentions.prevailing {
-            Some((first, old)) if old.is_strong_definition() && symbol.is_strong_definition() => {
+            Some((first, old)) if old.is_exclusive() && symbol.is_exclusive() => {
                 self.duplicates.push((symbol.name.clone(), first, module));
             }
             Some((_, old)) if old.common.zip(symbol.common).is_some_and(|(a, b)| a != b) => {

@@ -34,6 +34,11 @@ fn defined_names<'a>(symbols: impl Iterator<Item = &'a Symbol>) -> HashSet<&'a B
     symbols.filter(|symbol| symbol.defined && !symbol.local).map(|symbol| &symbol.name).collect()
 }
 
+/// Where stock takes the first of two definitions in silence, its users may rely on that.
+fn allows_duplicates(link: &ImageLink) -> bool {
+    link.command.lto.is_the_wrappers || link.family == Family::Nvptx
+}
+
 /// The words of the lines in which a linker says that a symbol is undefined.
 pub fn complained_of(error: &anyhow::Error) -> impl Iterator<Item = &[u8]> {
     let lines =
@@ -62,6 +67,8 @@ impl<'a> Selection<'a> {
             symbols: &symbols[number],
             registered: module.registered().collect(),
             is_bitcode: module.scanned().is_bitcode,
+            // Only CUDA and HIP have functions of which the host link would find no second copy.
+            may_repeat: allows_duplicates(link) && module.label().kind != OffloadKind::OpenMp,
             need: match module.label().kind {
                 _ if !module.is_lazy => Need::Always,
                 OffloadKind::None => Need::IfReferenced,
@@ -143,11 +150,9 @@ impl<'a> Selection<'a> {
 
     pub fn check(&self) -> Result<()> {
         self.check_layouts()?;
-        // Where stock takes the first of two definitions in silence, its users may rely on that.
         let link = self.link;
-        let is_strict = !link.command.lto.is_the_wrappers && link.family != Family::Nvptx;
         match self.resolution.duplicates.first() {
-            Some((name, a, b)) if is_strict && link.route.obstacle.is_none() => {
+            Some((name, a, b)) if !allows_duplicates(link) && link.route.obstacle.is_none() => {
                 let origin =
                     |number| self.bitcode().nth(number).map(|taken| link.origin(taken.module));
                 let [a, b] = [*a, *b].map(|number| origin(number).unwrap_or_default());

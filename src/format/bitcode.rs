@@ -120,6 +120,7 @@ fn read_table(table: &[u8], strings: &[u8]) -> Result<Vec<Symbol>> {
             defined: !has(flag::UNDEFINED),
             local: false,
             weak: has(flag::WEAK),
+            grouped: record.u32(16)? != u32::MAX,
             common: has(flag::COMMON).then_some((details.u32(0)?.into(), details.u32(4)?.into())),
             pinned: has(flag::USED) || has_bounds,
             omittable: has(flag::MAY_OMIT),

@@ -3,7 +3,8 @@
 use super::{Elf, FileType, bitcode};
 use anyhow::{Result, bail};
 use bstr::BString;
-use object::read::elf::Sym;
+use object::LittleEndian as LE;
+use object::read::elf::{SectionHeader, Sym};
 use object::{Object, ObjectSymbol, elf};
 use serde::{Deserialize, Serialize};
 
@@ -24,6 +25,8 @@ pub struct Symbol {
     /// An ELF object's own symbol. It resolves nothing, yet LTO keeps a definition of that name.
     pub local: bool,
     pub weak: bool,
+    /// In a COMDAT group, of which a linker keeps the first copy.
+    pub grouped: bool,
     /// The size and alignment of a common symbol.
     pub common: Option<(u64, u64)>,
     /// Must survive optimisation: `llvm.used`, a run-time library call, a `__start_` section.
@@ -37,6 +40,11 @@ pub struct Symbol {
 impl Symbol {
     pub fn is_strong_definition(&self) -> bool {
         self.defined && !self.local && !self.weak && self.common.is_none()
+    }
+
+    /// Whether a second such definition is an error.
+    pub fn is_exclusive(&self) -> bool {
+        self.is_strong_definition() && !self.grouped
     }
 
     /// Whether a definition must be there for the world outside the image.
@@ -59,6 +67,7 @@ pub fn read_elf(module: &[u8]) -> Result<Vec<Symbol>> {
     let table = if file.symbol_table().is_some() { file.symbols() } else { file.dynamic_symbols() };
     let mut symbols = Vec::new();
     for symbol in table {
+        let section = symbol.section_index().and_then(|index| file.section_by_index(index).ok());
         symbols.push(Symbol {
             name: symbol.name_bytes()?.into(),
             visibility: match symbol.elf_symbol().st_visibility() {
@@ -69,6 +78,9 @@ pub fn read_elf(module: &[u8]) -> Result<Vec<Symbol>> {
             defined: !symbol.is_undefined(),
             local: symbol.is_local(),
             weak: symbol.is_weak(),
+            grouped: section.is_some_and(|found| {
+                found.elf_section_header().sh_flags(LE).contains(elf::SHF_GROUP)
+            }),
             common: symbol.is_common().then(|| (symbol.size(), symbol.address())),
             ..Symbol::default()
         });

@@ -83,6 +83,7 @@ impl<'a> Parser<'a> {
                 }
                 // Exactly one unit defines each symbol, so comdats have nothing left to decide.
                 Some(b'$') if line.ends_with(b"comdat any") => {}
+                _ if line.starts_with(b"$__prof") => return Err(Obstacle::Profiling),
                 Some(b'!') if is_node(line) => self.metadata_node(definition(line)?)?,
                 Some(b'!') => self.named_metadata(line)?,
                 _ if is_function(line) => self.function(line, &mut lines)?,

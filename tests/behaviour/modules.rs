@@ -23,7 +23,7 @@ pub fn symbols_of(project: &Project, name: &str) -> Vec<Symbol> {
 }
 
 pub fn candidate(symbols: &[Symbol], need: Need) -> Candidate<'_> {
-    Candidate { symbols, registered: Vec::new(), is_bitcode: true, need }
+    Candidate { symbols, registered: Vec::new(), is_bitcode: true, need, may_repeat: false }
 }
 
 /// The text of each unit, with single spaces.

@@ -123,7 +123,7 @@ proptest! {
         prop_assume!(program.iter().any(|sketch| sketch.0 == Shape::Kernel));
         let cutting = if cuts { plan::Cutting::AllBut(Default::default()) } else { plan::Cutting::Nothing };
         let modules = modules(&program);
-        let candidate = |symbols| Candidate { symbols, registered: Vec::new(), is_bitcode: true, need: Need::Always };
+        let candidate = |symbols| Candidate { symbols, registered: Vec::new(), is_bitcode: true, need: Need::Always, may_repeat: false };
         let candidates: Vec<_> = modules.iter().map(|(_, symbols)| candidate(symbols)).collect();
         let resolution = Resolution::new(&Vec::from_iter(&candidates), &[]);
         let summaries: Vec<_> = modules.iter().map(|(summary, _)| summary).collect();
