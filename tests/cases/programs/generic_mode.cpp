@@ -1,4 +1,5 @@
 //! also on nv19: the state machine is then made while compiling
+//! needs more by kernel on amd* nv*-lto*: 8 bytes of shared memory, and on NVIDIA registers, as the region is inlined
 //! prints: 9 2
 // Expected: prints "9 2". At -O2 the second kernel gets a custom state machine at link time, which calls runtime functions that no input refers to.
 #include <cstdio>
