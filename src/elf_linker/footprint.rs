@@ -62,10 +62,15 @@ impl Linker {
         let named: HashSet<_> = line.all(Role::Input).map(|arg| arg.path()).collect();
         let libraries: HashSet<_> = line.all(Role::Library).map(|arg| &*arg.value).collect();
         let read = if flavour == Flavour::Lld { &as_opened(listed, &inputs) } else { listed };
+        let foreseen = inputs.files.iter().map(|file| &file.path).chain(&inputs.other_files);
+        let foreseen: HashSet<_> = foreseen.collect();
         for file in read {
             tracer.add_file(file)?;
             if !named.contains(file.as_path()) {
                 tracer.add_search_for(file, &libraries);
+            }
+            if !foreseen.contains(file) {
+                tracer.add_endings_of(file);
             }
         }
         if flavour == Flavour::Gnu {
@@ -170,6 +175,13 @@ impl Tracer<'_> {
         if self.flavour == Flavour::Lld && self.line.output().file_name() != Some(stem) {
             names.insert(stem.into());
         }
+    }
+
+    /// Whoever asked for `file` may have named directories too, as in `sub/x.o`.
+    fn add_endings_of(&mut self, file: &Path) {
+        let endings = file.ancestors().filter_map(|dir| file.strip_prefix(dir).ok());
+        let names = endings.filter(|name| name.is_relative() && name.file_name().is_some());
+        self.footprint.names.extend(names.map(OsString::from));
     }
 
     fn add_dirs_of_needed_libraries(&mut self) {

@@ -579,3 +579,21 @@ fn a_name_with_a_directory_in_it_counts_in_every_search_directory() {
         project.run("rm -r early");
     }
 }
+
+#[test]
+fn a_file_that_only_the_linker_knew_to_seek_counts_in_every_search_directory() {
+    let project = Project::sample("cpu22");
+    project.write("asks.c", "#pragma comment(lib, \"sub/word.o\")");
+    project.write("word.c", "const char word[] = \"text\";");
+    project.write("script", "SECTIONS { .word : { sub/word.o(.rodata) } } INSERT AFTER .text;");
+    project.run("mkdir -p late/sub");
+    project.run("clang-22 -c word.c -o late/sub/word.o");
+    project.run("clang-22 -c asks.c");
+    for asking in ["-fuse-ld=lld asks.o", "-fuse-ld=bfd -Wl,-T,script"] {
+        let link = || project.link(&format!("main.o part.o -Learly -Llate {asking} -o app"));
+        link().quietly();
+        project.write("early/sub/word.o", project.read("late/sub/word.o"));
+        assert_misses(&project, asking, "host_link", link);
+        project.run("rm -r early");
+    }
+}
