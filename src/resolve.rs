@@ -23,7 +23,7 @@ pub struct Candidate<'a> {
     pub registered: Vec<&'a BString>,
     pub is_bitcode: bool,
     pub need: Need,
-    /// Whether it may repeat a strong definition, if it has a kernel or variable of its own.
+    /// Whether the link would let it repeat a strong definition, which then gives way to the first.
     pub may_repeat: bool,
 }
 
@@ -69,12 +69,16 @@ impl Taken<'_> {
         };
         let registers_new =
             || candidate.registered.iter().any(|name| !self.defined.contains_key(name));
+        // The host has its own copy of what is registered, and so would not take such a member.
+        let repeats_registered =
+            || candidate.registered.iter().any(|name| self.defined.get(name) == Some(&true));
+        let may_repeat = || candidate.may_repeat && !repeats_registered();
         let is_of_use = || new().any(Symbol::is_visible) || meets(false) || registers_new();
         match candidate.need {
             Need::Always => true,
             _ if new().any(|symbol| self.needed.contains(&symbol.name)) => true,
             Need::IfReferenced => false,
-            _ if candidate.may_repeat && registers_new() => true,
+            _ if may_repeat() && (registers_new() || meets(false)) => true,
             Need::IfOfUse => is_of_use() && !meets(true),
             Need::UnlessRepeated => !meets(true),
         }

@@ -67,8 +67,7 @@ impl<'a> Selection<'a> {
             symbols: &symbols[number],
             registered: module.registered().collect(),
             is_bitcode: module.scanned().is_bitcode,
-            // Only CUDA and HIP have functions of which the host link would find no second copy.
-            may_repeat: allows_duplicates(link) && module.label().kind != OffloadKind::OpenMp,
+            may_repeat: allows_duplicates(link) && module.scanned().is_bitcode,
             need: match module.label().kind {
                 _ if !module.is_lazy => Need::Always,
                 OffloadKind::None => Need::IfReferenced,

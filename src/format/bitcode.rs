@@ -12,6 +12,8 @@ const THIN_SUMMARY_BLOCK: u64 = 20;
 const FULL_SUMMARY_BLOCK: u64 = 24;
 const STRTAB_BLOCK: u64 = 23;
 const SYMTAB_BLOCK: u64 = 25;
+/// The kind of COMDAT group of which a linker keeps every copy.
+const NO_DEDUPLICATE: u32 = 3;
 
 /// Flag bits of `llvm::irsymtab::storage::Symbol`.
 mod flag {
@@ -76,7 +78,7 @@ pub fn may_name_section(file: &[u8], text: &str) -> Result<bool> {
 pub fn symbols(file: &[u8]) -> Result<Option<Vec<Symbol>>> {
     let read = || match tables(file)? {
         // Whole-program devirtualisation puts two modules in a file.
-        Some((table, strings)) if matches!(table.u32(0)?, 2..=4) && table.u32(16)? == 1 => {
+        Some((table, strings)) if matches!(table.u32(0)?, 3..=4) && table.u32(16)? == 1 => {
             read_table(table, strings).map(Some)
         }
         _ => Ok(None),
@@ -92,6 +94,11 @@ fn read_table(table: &[u8], strings: &[u8]) -> Result<Vec<Symbol>> {
     };
     let text =
         |record: &[u8], at| strings.range(record.u32(at)?.into(), record.u32(at + 4)?.into());
+    // Each group has a name, and then a kind.
+    let is_merged = |group: u32| {
+        let at = u64::from(table.u32(20)?) + u64::from(group) * 12 + 8;
+        anyhow::Ok(group != u32::MAX && table.u32(at as _)? != NO_DEDUPLICATE)
+    };
     let mut uncommon = records(36)?;
     let (mut symbols, mut name_bytes) = (Vec::new(), 0);
     for record in records(28)? {
@@ -120,7 +127,7 @@ fn read_table(table: &[u8], strings: &[u8]) -> Result<Vec<Symbol>> {
             defined: !has(flag::UNDEFINED),
             local: false,
             weak: has(flag::WEAK),
-            grouped: record.u32(16)? != u32::MAX,
+            grouped: is_merged(record.u32(16)?)?,
             common: has(flag::COMMON).then_some((details.u32(0)?.into(), details.u32(4)?.into())),
             pinned: has(flag::USED) || has_bounds,
             omittable: has(flag::MAY_OMIT),

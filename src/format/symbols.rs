@@ -3,10 +3,10 @@
 use super::{Elf, FileType, bitcode};
 use anyhow::{Result, bail};
 use bstr::BString;
-use object::LittleEndian as LE;
-use object::read::elf::{SectionHeader, Sym};
-use object::{Object, ObjectSymbol, elf};
+use object::read::elf::Sym;
+use object::{Object, ObjectComdat, ObjectSymbol, elf};
 use serde::{Deserialize, Serialize};
+use std::collections::HashSet;
 
 /// In LLVM's numbering.
 #[derive(Debug, Default, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -65,9 +65,9 @@ pub fn read(module: &[u8]) -> Result<Option<Vec<Symbol>>> {
 pub fn read_elf(module: &[u8]) -> Result<Vec<Symbol>> {
     let file = Elf::parse(module)?;
     let table = if file.symbol_table().is_some() { file.symbols() } else { file.dynamic_symbols() };
+    let grouped: HashSet<_> = file.comdats().flat_map(|group| group.sections()).collect();
     let mut symbols = Vec::new();
     for symbol in table {
-        let section = symbol.section_index().and_then(|index| file.section_by_index(index).ok());
         symbols.push(Symbol {
             name: symbol.name_bytes()?.into(),
             visibility: match symbol.elf_symbol().st_visibility() {
@@ -78,9 +78,7 @@ pub fn read_elf(module: &[u8]) -> Result<Vec<Symbol>> {
             defined: !symbol.is_undefined(),
             local: symbol.is_local(),
             weak: symbol.is_weak(),
-            grouped: section.is_some_and(|found| {
-                found.elf_section_header().sh_flags(LE).contains(elf::SHF_GROUP)
-            }),
+            grouped: symbol.section_index().is_some_and(|section| grouped.contains(&section)),
             common: symbol.is_common().then(|| (symbol.size(), symbol.address())),
             ..Symbol::default()
         });

@@ -116,3 +116,22 @@ fn directives_that_include_files_are_found_at_every_bit_offset() {
         assert!(!is_found("atom.inc.u32 %0, [%1], 9;", offset));
     }
 }
+
+#[test]
+fn only_a_group_that_linkers_merge_excuses_a_repeated_definition() {
+    let project = Project::new("cpu22");
+    let variable = |name, kind| format!("${name} = comdat {kind}\n@{name} = global i8 0, comdat\n");
+    project.write(
+        "groups.ll",
+        variable("merged", "any") + &variable("kept", "nodeduplicate") + "@plain = global i8 0",
+    );
+    for flags in ["", "-flto"] {
+        project.run(&format!("clang-22 -w -c groups.ll {flags}"));
+        let symbols = offlink::format::symbols::read(&project.read("groups.o")).unwrap().unwrap();
+        let exclusive = symbols.iter().filter(|symbol| symbol.is_exclusive());
+        assert_eq!(
+            Vec::from_iter(exclusive.map(|symbol| symbol.name.to_string())),
+            ["kept", "plain"]
+        );
+    }
+}
