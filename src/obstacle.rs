@@ -40,6 +40,7 @@ pub enum Obstacle {
     NoKernels,
     UnitsFailed,
     ConstructedBound,
+    CrowdedLaunch,
 }
 
 impl Obstacle {
@@ -73,6 +74,7 @@ impl Obstacle {
             | WeakAlias
             | ConstructedConstant
             | ConstructedBound
+            | CrowdedLaunch
             | PointerToSharedMemory => {
                 "avoid that in device code, or move it into a shared library of its own"
             }
@@ -106,6 +108,7 @@ impl fmt::Display for Obstacle {
             VariableAlias => "an alias of something other than a function",
             ConstructedConstant => "a constructor of a variable in constant memory",
             ConstructedBound => "one of several constructors may bound a kernel's stack",
+            CrowdedLaunch => "a kernel with dynamic shared memory might get more static memory",
             CpuWithLld => "a CPU image that lld links",
             WeakAlias => "a weak alias that a library may replace",
             PointerToSharedMemory => "a variable that points to shared memory",

@@ -1,8 +1,10 @@
 //! Finds, in optimised units, the callees and work-group memory that should not have been cut out.
 
 use super::callees::Optimised;
+use crate::ir::accesses::{self, Access};
 use crate::ir::{self, Calls, Entry, Member, Part, Role, by_name, scaffold};
 use bstr::BString;
+use std::cell::LazyCell;
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 pub struct Review<'a> {
@@ -20,6 +22,7 @@ struct Users {
     by_name: BTreeSet<Entry>,
     /// Whether all those behind pointers are among them.
     has_pointers: bool,
+    is_all: bool,
 }
 
 impl Review<'_> {
@@ -31,7 +34,7 @@ impl Review<'_> {
         let calls = Calls::in_text(&callers.output.bytes);
         let mut found = self.pointed_to_in_vain(callers, &calls);
         let by_name: BTreeSet<_> = callers.by_name().map(|(entry, _)| entry).collect();
-        let all = Users { by_name, has_pointers: true };
+        let all = Users { by_name, has_pointers: true, is_all: true };
         found.extend(self.unused_memory(callers, &all));
         found.extend(self.called_otherwise(callers, &calls));
         if found.is_empty() && self.burdens_a_kernel(callers, &calls) {
@@ -76,22 +79,31 @@ impl Review<'_> {
         odd.map(|(_, stub)| stub).chain(lost).map(|(entry, _)| entry).collect()
     }
 
-    /// The common work-group memory that none of `users`, which are callees, reaches.
+    /// The common work-group memory that `users` do without, or that they write and nothing reads.
     fn unused_memory(&self, callers: &Optimised, users: &Users) -> Vec<Entry> {
         let laid_out = callers.unit.members.iter().filter(|member| member.role == Role::LaidOut);
-        let mut unused: Vec<_> = laid_out.map(Member::entry).enumerate().collect();
+        let mut most: Vec<_> = laid_out.map(|member| (member.entry(), Access::None)).collect();
         for callees in self.callees() {
-            if unused.is_empty() {
+            if most.iter().all(|(_, access)| *access == Access::Loads) {
                 break;
             }
             let Optimised { key, output, .. } = callees;
             let named = callees.by_name().filter(|(entry, _)| users.by_name.contains(entry));
             let is_pointed_to = |name: &&BString| users.has_pointers && !key.by_name.contains(name);
             let roots = key.exposed.iter().filter(is_pointed_to).chain(named.map(|(_, name)| name));
-            let is_used = scaffold::memory_in_use(&output.bytes, roots);
-            unused.retain(|(place, _)| is_used.get(*place) == Some(&false));
+            let mut own = accesses::by(&output.bytes, roots).into_iter();
+            most.iter_mut()
+                .for_each(|(_, most)| *most = own.next().unwrap_or(Access::Loads).max(*most));
         }
-        unused.into_iter().map(|(_, entry)| entry).collect()
+        let by_callers = LazyCell::new(|| accesses::by_all(&callers.output.bytes));
+        let is_unused = |(place, (_, access)): &(usize, (Entry, Access))| match access {
+            Access::None => true,
+            Access::Stores => {
+                users.is_all && by_callers.get(*place).is_some_and(|own| *own < Access::Loads)
+            }
+            Access::Loads => false,
+        };
+        most.into_iter().enumerate().filter(is_unused).map(|(_, (entry, _))| entry).collect()
     }
 
     /// A kernel that reaches any callee gets all the common memory. Stock may give it only its own.
@@ -101,6 +113,7 @@ impl Review<'_> {
         let users_of = |kernel: &BString| Users {
             by_name: calls.by(kernel).filter_map(|name| stubs.get(name)).copied().collect(),
             has_pointers: with_pointers.contains(kernel),
+            is_all: false,
         };
         let kernels = calls.kernels().filter(|name| !scaffold::is_skeleton(name));
         let sets: BTreeSet<_> =

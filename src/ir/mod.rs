@@ -4,6 +4,7 @@
 //! [`render`] writes a unit out from the listings, in a form that unrelated edits, new inodes and
 //! shifted lines leave alone. All of it is pure.
 
+pub mod accesses;
 mod assembly;
 pub mod by_name;
 mod debug_info;

@@ -8,7 +8,7 @@
 
 use super::by_name;
 use super::lexer::{self, find_unquoted};
-use super::optimised::{Definition, definitions, line_of, reached_from};
+use super::optimised::{Definition, definitions, line_of};
 use bstr::{BString, ByteSlice};
 
 pub(super) const SKELETON: &str = "__offlink_unit_skeleton";
@@ -21,10 +21,10 @@ pub const LAYOUT: &str = "__offlink_unit_layout";
 const DYNAMIC_TABLE: &str = "__offlink_unit_dynamic_table";
 /// LLVM's name for that table. A linker sees no symbol that begins like this.
 const LLVMS_TABLE: &str = "llvm.amdgcn.dynlds.offset.table";
-const COMMON_MEMORY: &str = "llvm.amdgcn.module.lds";
+pub(super) const COMMON_MEMORY: &str = "llvm.amdgcn.module.lds";
 /// LLVM 19 leaves this on functions that must pass the kernel's number on, for the dynamic table.
 const NO_KERNEL_NUMBER: &str = "\"amdgpu-no-lds-kernel-id\"";
-const MEMORY_POINTER: &str = "ptr addrspace(3) ";
+pub(super) const MEMORY_POINTER: &str = "ptr addrspace(3) ";
 
 /// How many of each kind of register.
 #[derive(Debug, Default, Clone, Copy, PartialEq, Eq)]
@@ -68,20 +68,6 @@ pub(super) fn skeleton(variables: &[Vec<u8>]) -> (Vec<u8>, impl Iterator<Item = 
 
 pub fn is_skeleton(name: &[u8]) -> bool {
     name.starts_with(SKELETON.as_bytes())
-}
-
-/// For each variable of the skeleton, whether the functions `users` of an optimised unit may reach it.
-pub fn memory_in_use<'a>(optimised: &[u8], users: impl Iterator<Item = &'a BString>) -> Vec<bool> {
-    let skeleton = definitions(optimised).filter(|found| is_skeleton(&found.name));
-    let code = reached_from(optimised, users);
-    let within_another = format!("(%{COMMON_MEMORY}.t, {MEMORY_POINTER}");
-    let is_used = |pointer: Option<&[u8]>| {
-        let Some(pointer) = pointer else { return true };
-        // The first variable's pointer is a part of the others' too.
-        let is_whole = |text: &[u8], at: usize| !text[..at].ends_with(within_another.as_bytes());
-        code.iter().any(|text| text.find_iter(pointer).any(|at| is_whole(text, at)))
-    };
-    skeleton.flat_map(|found| pointers(&optimised[found.span])).map(is_used).collect()
 }
 
 /// Whether a unit of callees has work-group memory that is neither common to all units nor dynamic.
@@ -188,7 +174,7 @@ fn without_skeleton(optimised: &[u8]) -> (Vec<u8>, Vec<String>) {
 }
 
 /// The constant that points to each variable of a skeleton. Dynamic memory has none: it is looked up.
-fn pointers(skeleton: &[u8]) -> impl Iterator<Item = Option<&[u8]>> {
+pub(super) fn pointers(skeleton: &[u8]) -> impl Iterator<Item = Option<&[u8]>> {
     skeleton.lines().filter_map(|line| line.split_once_str("\"v\"")).map(|(_, operands)| {
         let operand = *lexer::items(operands).0.first()?;
         let start = operand.find("getelementptr").or_else(|| operand.find_byte(b'@'))?;

@@ -6,6 +6,7 @@
 use super::facts::Facts;
 use super::graph::{Graph, Node};
 use super::grouping::{self, Grain};
+use super::neighbours;
 use crate::format::target::Family;
 use crate::ir::{Entry, Shape, Use};
 use bstr::{BString, ByteSlice};
@@ -90,7 +91,8 @@ impl Cuts {
         cuts
     }
 
-    /// Gives up the cuts by name if they would gather more code in one unit than they are worth.
+    /// Gives up the cuts by name if they would gather more code in one unit than they are worth, or
+    /// kernels that differ in their work-group memory.
     fn gather_callers(&mut self, facts: &Facts) {
         if facts.family != Family::Amdgpu {
             return;
@@ -101,7 +103,9 @@ impl Cuts {
         let mut kept = graph.reach(callers.iter().copied(), |node| !named.contains(&node));
         kept.retain(|node| graph.nodes[*node].is_code() && !named.contains(node));
         let cut = size(graph, named.iter().copied());
-        if grouping::cost(graph, kept) > WORTH_CUTTING.max(cut / 2) {
+        let are_alike =
+            neighbours::by_memory(facts, &Vec::from_iter(callers.iter().copied())).len() <= 1;
+        if grouping::cost(graph, kept) > WORTH_CUTTING.max(cut / 2) || !are_alike {
             self.called_by_name.clear();
         } else {
             self.callers = callers;

@@ -13,7 +13,7 @@ use std::collections::HashSet;
 
 #[derive(Default)]
 pub struct Fragile {
-    /// Such kernels, all that leads to the cause, and all that leads to a store to `steering`.
+    /// Such kernels, those that store to `steering`, and all that they reach.
     pub nodes: HashSet<Node>,
     /// The variables that they reach, and that must be in one unit with all their users.
     pub steering: HashSet<Node>,
@@ -33,13 +33,13 @@ impl Fragile {
                 || unbounded.contains(&nodes[*node].entry())
         };
         let mut causes: HashSet<_> = facts.live.iter().copied().filter(is_cause).collect();
-        while !causes.is_subset(&fragile.nodes) {
+        let mut followed = 0;
+        while followed < causes.len() {
+            followed = causes.len();
             let leads = facts.leads_to(|node| causes.contains(&node));
-            fragile.nodes.extend(facts.live.iter().filter(|node| leads[**node]));
             let reached = facts.graph.live(facts.roots.iter().copied().filter(|root| leads[*root]));
-            fragile
-                .steering
-                .extend(reached.into_iter().filter(|node| may_hide_a_value(facts, *node)));
+            fragile.steering.extend(reached.iter().filter(|node| may_hide_a_value(facts, **node)));
+            fragile.nodes.extend(reached);
             let uses = fragile.steering.iter().flat_map(|variable| &facts.users[*variable]);
             causes.extend(uses.filter(|(_, how)| *how != Use::Load).map(|(writer, _)| writer));
         }
@@ -81,10 +81,14 @@ fn becomes_constant(facts: &Facts, variable: Node) -> bool {
 fn has_both_kinds_of_memory(facts: &Facts) -> Vec<bool> {
     let graph = facts.graph;
     let fixed = facts.leads_to(|node| facts.is_per_launch(node) && !graph.is_runtime(node));
-    let open = facts.leads_to(|node| {
-        graph.declarations_used_by(node).any(|(_, used)| facts.is_workgroup_memory(used))
-    });
-    fixed.into_iter().zip(open).map(|(fixed, open)| fixed && open).collect()
+    fixed.into_iter().zip(has_open_memory(facts)).map(|(fixed, open)| fixed && open).collect()
+}
+
+/// For each node, whether it leads to work-group memory that gets its size at launch.
+pub fn has_open_memory(facts: &Facts) -> Vec<bool> {
+    facts.leads_to(|node| {
+        facts.graph.declarations_used_by(node).any(|(_, used)| facts.is_workgroup_memory(used))
+    })
 }
 
 /// Not if a unit knows all about it anyway, nor if the host may change it.

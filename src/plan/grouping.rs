@@ -1,4 +1,4 @@
-//! Which independent kernels share a unit. This decides speed alone: any grouping is correct.
+//! Which independent kernels share a unit. Among those that `neighbours` finds alike, any grouping is correct.
 //!
 //! Every unit pays for its private copies, so units should not be tiny; an edit recompiles a whole
 //! unit, so they should not be large. Cuts follow hashes of names, which edits leave in place, and

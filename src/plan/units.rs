@@ -1,10 +1,10 @@
 //! Deals the roots out to units, gives each variable an owner, and lists each unit's members.
 
-use super::Program;
 use super::cuts::Cuts;
 use super::facts::{Facts, SMALL_CONSTANT};
 use super::graph::Node;
 use super::grouping::{self, Grain, Grouper};
+use super::{Program, neighbours};
 use crate::format::symbols::Visibility;
 use crate::format::target::Family;
 use crate::ir::{self, Entry, Member, Naming, Part, Role, Shape, Unit};
@@ -87,7 +87,8 @@ impl<'a> Layout<'a> {
             facts.roots.iter().filter(|root| !self.cuts.has(**root)).partition(is_independent);
         let grouper =
             Grouper { graph, program: self.program, is_copied: &|node| self.is_copyable(node) };
-        let mut groups = grouper.group(&independent, grain);
+        let alike = neighbours::by_memory(facts, &independent).into_values();
+        let mut groups: Vec<_> = alike.flat_map(|roots| grouper.group(&roots, grain)).collect();
         groups.extend(grouper.group(&self.cuts.callees, grain));
 
         // The optimiser rewrites a kernel's environment, constant though it is, as it compiles the kernel.
@@ -219,6 +220,10 @@ impl<'a> Layout<'a> {
         let late = LATE_RUNTIME_CALLS.iter().filter(|_| roots.iter().any(calls_runtime));
         let late = late.filter_map(|name| graph.find(name.as_bytes()));
         graph.reach(roots.iter().copied().chain(late), look_into)
+    }
+
+    pub fn shared_roots(&self) -> &[Node] {
+        &self.roots[SHARED_UNIT]
     }
 
     pub fn units(&self) -> Vec<Unit> {

@@ -56,6 +56,12 @@ fn of_the_planner() {
                 + "@s = internal addrspace(3) global i8 undef\n@p = global ptr addrspace(3) @s",
             PointerToSharedMemory,
         ),
+        (
+            kernel("store ptr addrspace(3) @open, ptr %0\n  call ptr @__kmpc_alloc_shared(i64 8)")
+                + "@open = external addrspace(3) global [0 x i8]\n\
+                   define hidden ptr @__kmpc_alloc_shared(i64 %0) {\n  ret ptr null\n}",
+            CrowdedLaunch,
+        ),
         (kernel("") + "!novel = !{}", UnknownMetadata("novel".into())),
     ] {
         assert_eq!(refusal(&[&source]), Some(obstacle.in_module(0)), "{source}");

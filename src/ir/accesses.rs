@@ -1,0 +1,93 @@
+//! What the code of an optimised AMD unit does with each variable of its skeleton.
+
+use super::optimised::{definitions, reached_from};
+use super::scaffold::{COMMON_MEMORY, MEMORY_POINTER, is_skeleton, pointers};
+use bstr::{BString, ByteSlice};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Access {
+    None,
+    Stores,
+    /// Or anything else.
+    Loads,
+}
+
+/// By the functions `users`, and all that they call.
+pub fn by<'a>(optimised: &[u8], users: impl Iterator<Item = &'a BString>) -> Vec<Access> {
+    of_code(optimised, &reached_from(optimised, users))
+}
+
+pub fn by_all(optimised: &[u8]) -> Vec<Access> {
+    let real = definitions(optimised).filter(|found| !is_skeleton(&found.name));
+    of_code(optimised, &Vec::from_iter(real.map(|found| &optimised[found.span])))
+}
+
+fn of_code(optimised: &[u8], code: &[&[u8]]) -> Vec<Access> {
+    let skeleton = definitions(optimised).filter(|found| is_skeleton(&found.name));
+    let of = |pointer: Option<&[u8]>| {
+        let Some(pointer) = pointer else { return Access::Loads };
+        code.iter().map(|function| in_function(function, pointer)).max().unwrap_or(Access::None)
+    };
+    skeleton.flat_map(|found| pointers(&optimised[found.span])).map(of).collect()
+}
+
+fn in_function(function: &[u8], variable: &[u8]) -> Access {
+    let within_another = format!("(%{COMMON_MEMORY}.t, {MEMORY_POINTER}");
+    let (mut access, mut pointers, mut next) = (Access::None, vec![variable], 0);
+    while let Some(&pointer) = pointers.get(next) {
+        next += 1;
+        // The first variable's pointer is a part of the others' too, as %1 is of %12.
+        let is_whole = |at: &usize| {
+            !function[..*at].ends_with(within_another.as_bytes())
+                && !function.get(at + pointer.len()).is_some_and(u8::is_ascii_alphanumeric)
+        };
+        for at in function.find_iter(pointer).filter(is_whole) {
+            let before = function[..at].rsplit_str("\n").next().unwrap_or_default().trim_start();
+            match before.split_once_str(" = getelementptr ") {
+                Some((derived, _)) if !pointers.contains(&derived) => pointers.push(derived),
+                None if is_plain_store(before) => access = Access::Stores,
+                // This is how LLVM marks the kernels that must allocate the memory.
+                None if before.contains_str("@llvm.donothing()") => {}
+                None if !before.is_empty() => return Access::Loads,
+                _ => {}
+            }
+        }
+    }
+    access
+}
+
+/// Whether a pointer that follows this much of a line is where a number is stored.
+fn is_plain_store(before: &[u8]) -> bool {
+    before.starts_with(b"store ")
+        && before.contains_str(", ptr ")
+        && before.find_iter("ptr").count() == 1
+        && !["volatile", "atomic"].iter().any(|word| before.contains_str(word))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{Access::*, in_function};
+
+    #[test]
+    fn only_stores_of_numbers_count_as_no_more_than_stores() {
+        let element = "  %1 = getelementptr i32, ptr addrspace(3) @v, i32 %0\n";
+        for (line, expected) in [
+            ("ret void", None),
+            ("%2 = load i32, ptr addrspace(3) %12", None),
+            ("store <2 x i32> <i32 1, i32 2>, ptr addrspace(3) %1, align 4", Stores),
+            ("store volatile i32 1, ptr addrspace(3) %1", Loads),
+            ("store ptr addrspace(3) %1, ptr %0", Loads),
+            ("store { i32, ptr addrspace(3) } { i32 1, ptr addrspace(3) @v }, ptr %0", Loads),
+            (
+                "%2 = getelementptr i8, ptr addrspace(3) %1, i32 4\n  call void @f(ptr addrspace(3) %2)",
+                Loads,
+            ),
+        ] {
+            assert_eq!(
+                in_function(format!("{element}  {line}\n").as_bytes(), b"@v"),
+                expected,
+                "{line}"
+            );
+        }
+    }
+}
