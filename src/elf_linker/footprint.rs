@@ -70,7 +70,7 @@ impl Linker {
                 tracer.add_search_for(file, &libraries);
             }
             if !foreseen.contains(file) {
-                tracer.add_endings_of(file);
+                tracer.add_spellings_of(file, &inputs.search_dirs);
             }
         }
         if flavour == Flavour::Gnu {
@@ -177,11 +177,25 @@ impl Tracer<'_> {
         }
     }
 
-    /// Whoever asked for `file` may have named directories too, as in `sub/x.o`.
-    fn add_endings_of(&mut self, file: &Path) {
+    /// Whoever asked for `file` may have named directories too, as in `sub/x.o` or `../x.o`.
+    fn add_spellings_of(&mut self, file: &Path, search_dirs: &[PathBuf]) {
         let endings = file.ancestors().filter_map(|dir| file.strip_prefix(dir).ok());
-        let names = endings.filter(|name| name.is_relative() && name.file_name().is_some());
-        self.footprint.names.extend(names.map(OsString::from));
+        let endings = endings.filter(|name| name.is_relative() && name.file_name().is_some());
+        let mut names: Vec<_> = endings.map(OsString::from).collect();
+        if self.flavour == Flavour::Lld {
+            // It lists a path without its dots, and first tries the name as that of a library.
+            let from = |dir: &PathBuf| pathdiff::diff_paths(file, without_dots(dir));
+            names.extend(
+                search_dirs
+                    .iter()
+                    .filter_map(from)
+                    .filter(|way| way.is_relative())
+                    .map(OsString::from),
+            );
+            let as_libraries = names.iter().flat_map(|name| files::library_names(name, false));
+            self.footprint.names.extend(as_libraries);
+        }
+        self.footprint.names.extend(names);
     }
 
     fn add_dirs_of_needed_libraries(&mut self) {

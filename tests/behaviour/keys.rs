@@ -583,17 +583,24 @@ fn a_name_with_a_directory_in_it_counts_in_every_search_directory() {
 #[test]
 fn a_file_that_only_the_linker_knew_to_seek_counts_in_every_search_directory() {
     let project = Project::sample("cpu22");
-    project.write("asks.c", "#pragma comment(lib, \"sub/word.o\")");
     project.write("word.c", "const char word[] = \"text\";");
     project.write("script", "SECTIONS { .word : { sub/word.o(.rodata) } } INSERT AFTER .text;");
     project.run("mkdir -p late/sub");
     project.run("clang-22 -c word.c -o late/sub/word.o");
-    project.run("clang-22 -c asks.c");
-    for asking in ["-fuse-ld=lld asks.o", "-fuse-ld=bfd -Wl,-T,script"] {
-        let link = || project.link(&format!("main.o part.o -Learly -Llate {asking} -o app"));
-        link().quietly();
-        project.write("early/sub/word.o", project.read("late/sub/word.o"));
-        assert_misses(&project, asking, "host_link", link);
+    let by_lld = "-fuse-ld=lld asks.o";
+    for (asking, name, dir, earlier) in [
+        ("-fuse-ld=bfd -Wl,-T,script", "", "", "sub/word.o"),
+        (by_lld, "sub/word.o", "", "sub/word.o"),
+        (by_lld, "../word.o", "sub/deep", "sub/word.o"),
+        (by_lld, "word.o", "sub", "sub/libword.o.a"),
+    ] {
+        project.write("asks.c", format!("#pragma comment(lib, \"{name}\")"));
+        project.run("clang-22 -c asks.c");
+        project.run(&format!("mkdir -p early/{dir} late/{dir}"));
+        let args = format!("main.o part.o -Learly/{dir} -Llate/{dir} {asking} -o app");
+        project.link(&args).quietly();
+        project.write(format!("early/{earlier}"), project.read("late/sub/word.o"));
+        assert_misses(&project, &format!("{asking} {name}"), "host_link", || project.link(&args));
         project.run("rm -r early");
     }
 }
