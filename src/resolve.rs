@@ -34,8 +34,10 @@ pub enum Need {
     /// A member of a plain device library: if it defines a symbol that is still undefined.
     IfReferenced,
     /// A member with offload code, which the host link may take: also if it has something that the
-    /// host could use, or that replaces a weak definition.
+    /// host could use.
     IfOfUse,
+    /// Also if it replaces a weak definition.
+    IfOfUseOrStronger,
     /// The same where stock takes every member: unless it repeats a strong definition.
     UnlessRepeated,
 }
@@ -67,20 +69,22 @@ impl Taken<'_> {
             let mut strong = candidate.definitions().filter(|symbol| symbol.is_exclusive());
             strong.any(|symbol| self.defined.get(&symbol.name) == Some(&is_strong))
         };
-        let registers_new =
-            || candidate.registered.iter().any(|name| !self.defined.contains_key(name));
-        // The host has its own copy of what is registered, and so would not take such a member.
-        let repeats_registered =
-            || candidate.registered.iter().any(|name| self.defined.get(name) == Some(&true));
-        let may_repeat = || candidate.may_repeat && !repeats_registered();
-        let is_of_use = || new().any(Symbol::is_visible) || meets(false) || registers_new();
+        let is_of_use = || {
+            // To LLVM 19's wrapper, a strong definition is new however often it comes.
+            let is_repeated = |symbol: &&Symbol| self.defined.get(&symbol.name) == Some(&true);
+            let repeated =
+                candidate.definitions().filter(is_repeated).filter(|_| candidate.may_repeat);
+            new().chain(repeated).any(Symbol::is_visible)
+                || candidate.registered.iter().any(|name| !self.defined.contains_key(name))
+        };
+        let fits = || candidate.may_repeat || !meets(true);
         match candidate.need {
             Need::Always => true,
             _ if new().any(|symbol| self.needed.contains(&symbol.name)) => true,
             Need::IfReferenced => false,
-            _ if may_repeat() && (registers_new() || meets(false)) => true,
-            Need::IfOfUse => is_of_use() && !meets(true),
-            Need::UnlessRepeated => !meets(true),
+            Need::IfOfUse => is_of_use() && fits(),
+            Need::IfOfUseOrStronger => is_of_use() && fits() || meets(false) && !meets(true),
+            Need::UnlessRepeated => fits(),
         }
     }
 }
@@ -88,7 +92,7 @@ impl Taken<'_> {
 /// The candidates to link, in order. `roots` are wanted whatever refers to them.
 ///
 /// The order of libraries does not matter. A member that repeats a strong definition which the
-/// image has, as when an archive is listed twice or an object overrides it, is left out as on the host.
+/// image has, as when an object overrides it, is left out as on the host, unless it may repeat.
 pub fn select(candidates: &[Candidate], roots: &[BString]) -> Vec<usize> {
     let mut definers = HashMap::<_, Vec<_>>::new();
     for (number, candidate) in candidates.iter().enumerate().filter(|(_, c)| c.need != Need::Always)

@@ -67,13 +67,21 @@ impl<'a> Selection<'a> {
             symbols: &symbols[number],
             registered: module.registered().collect(),
             is_bitcode: module.scanned().is_bitcode,
-            may_repeat: allows_duplicates(link) && module.scanned().is_bitcode,
+            may_repeat: allows_duplicates(link)
+                && module.scanned().is_bitcode
+                && !unwanted.contains(&number),
             need: match module.label().kind {
                 _ if !module.is_lazy => Need::Always,
                 OffloadKind::None => Need::IfReferenced,
-                _ if unwanted.contains(&number) => Need::IfOfUse,
-                _ if link.session.toolchain.profile.takes_all_members => Need::UnlessRepeated,
-                _ => Need::IfOfUse,
+                _ => match (
+                    link.session.toolchain.profile.takes_all_members,
+                    unwanted.contains(&number),
+                ) {
+                    (true, false) => Need::UnlessRepeated,
+                    (true, true) | (false, false) => Need::IfOfUseOrStronger,
+                    // Stock would leave it out, and so would link.
+                    (false, true) => Need::IfOfUse,
+                },
             },
         };
         let candidates: Vec<_> = link.modules.iter().enumerate().map(candidate).collect();

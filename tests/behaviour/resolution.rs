@@ -248,6 +248,6 @@ fn unlike_lld_it_takes_members_with_offload_code_that_the_host_may_use() {
     let names = modules.map(|(name, _)| name.to_owned());
     let link = Link { objects: names[..1].into(), members: names[1..].into() };
     assert_eq!(link.by_lld(&project).0, names[..2]);
-    assert_eq!(link.taken_by_offlink(&project, Need::IfOfUse), names[..4]);
+    assert_eq!(link.taken_by_offlink(&project, Need::IfOfUseOrStronger), names[..4]);
     assert_eq!(link.taken_by_offlink(&project, Need::UnlessRepeated), names[..5]);
 }

@@ -2,9 +2,8 @@
 //! only on hip19 cuda19-lto cuda22-lto*: elsewhere stock refuses it
 //! run: ar rcs libmember.a member.o strong.o
 //! link: main.o libmember.a
-//! unsplit differs on hip19: stock leaves out the member that replaces the weak function
 //! prints: 6 12
-//! image holds: 0x12345
+//! image holds on cuda*: 0x12345
 //! file: member.hip
 __device__ int twice(int x) { return 2 * x; }
 __global__ void second(int *out) { out[1] = twice(*out); }
