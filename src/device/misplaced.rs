@@ -26,7 +26,7 @@ struct Users {
 }
 
 impl Review<'_> {
-    /// What belongs with the callers, or nowhere.
+    /// What belongs with the callers. Giving them more is always right, so a mistake here costs only time.
     pub fn misplaced(&self) -> Vec<Entry> {
         let Some(callers) = self.units.iter().find(|found| found.unit.part == Part::Callers) else {
             return Vec::new();

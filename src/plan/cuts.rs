@@ -21,7 +21,7 @@ const LARGE_FUNCTION: u64 = 300;
 #[derive(Debug, Clone)]
 pub enum Cutting {
     Nothing,
-    /// Nor do these count among the work-group memory of callees.
+    /// Nor may what leads to a variable among these.
     AllBut(HashSet<Entry>),
 }
 
@@ -43,7 +43,9 @@ impl Cuts {
     pub fn choose(facts: &Facts, grain: Grain, cutting: &Cutting) -> Cuts {
         let Cutting::AllBut(excepted) = cutting else { return Cuts::default() };
         let (graph, nodes) = (facts.graph, &facts.graph.nodes);
-        let is_tied = facts.leads_to(|node| is_tied(facts, node));
+        let is_excepted = |node: Node| excepted.contains(&nodes[node].entry());
+        let is_tied = facts
+            .leads_to(|node| is_tied(facts, node) || !nodes[node].is_code() && is_excepted(node));
         let uses = |node: Node| facts.users[node].iter().map(|(user, how)| (&nodes[*user], *how));
         let may_be_cut = |node: &Node| {
             let definition = &nodes[*node];
@@ -53,7 +55,7 @@ impl Cuts {
                 && facts.is_copyable(*node)
                 && !facts.is_defined_elsewhere(*node)
                 && !graph.has_twins(*node)
-                && !excepted.contains(&(definition.module, definition.index))
+                && !is_excepted(*node)
                 && !uses(*node)
                     .any(|(user, how)| is_held(user.global.shape) || how == Use::Callback)
         };
@@ -87,7 +89,7 @@ impl Cuts {
         if grain == Grain::Balanced && size(graph, cuts.callees.iter().copied()) < WORTH_CUTTING {
             return Cuts::default();
         }
-        cuts.find_memory(facts, excepted);
+        cuts.find_memory(facts);
         cuts
     }
 
@@ -141,13 +143,10 @@ impl Cuts {
         }
     }
 
-    fn find_memory(&mut self, facts: &Facts, excepted: &HashSet<Entry>) {
+    fn find_memory(&mut self, facts: &Facts) {
         let (graph, nodes) = (facts.graph, &facts.graph.nodes);
         let reached = graph.live(self.callees.iter().copied());
-        let is_wanted = |node: &&Node| {
-            facts.is_per_launch(**node) && !excepted.contains(&nodes[**node].entry())
-        };
-        self.memory.extend(reached.iter().filter(is_wanted));
+        self.memory.extend(reached.iter().filter(|node| facts.is_per_launch(**node)));
         self.memory.sort_by_key(|node| {
             (&nodes[*node].global.name, &graph.summaries[nodes[*node].module].source, *node)
         });

@@ -9,7 +9,7 @@ use super::graph::Node;
 use crate::format::target::Family;
 use crate::ir::Shape;
 use crate::obstacle::{Obstacle, Refusal};
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 /// Divides `roots` so that those of one part reach the same work-group memory through functions.
 /// Each part keeps their order.
@@ -31,15 +31,35 @@ pub fn by_memory(facts: &Facts, roots: &[Node]) -> BTreeMap<BTreeSet<Node>, Vec<
     parts
 }
 
+/// As [`by_memory`], but a kernel whose launch adds memory takes no chances. The optimiser may yet
+/// find that it needs less than its like.
+pub fn alike(facts: &Facts, roots: &[Node]) -> Vec<Vec<Node>> {
+    let (has_open, mut groups) = (fragile::has_open_memory(facts), Vec::new());
+    for (memory, mut roots) in by_memory(facts, roots) {
+        let alone = roots.extract_if(.., |root| memory.len() > 1 && has_open[*root]);
+        groups.extend(alone.map(|root| vec![root]));
+        groups.push(roots);
+    }
+    groups
+}
+
 /// Refuses where a kernel whose launch adds memory could get more of its own than with stock.
 pub fn check(facts: &Facts, shared_unit: &[Node]) -> Result<(), Refusal> {
     let (graph, has_open) = (facts.graph, fragile::has_open_memory(facts));
-    let is_kernel = |node: &Node| graph.nodes[*node].global.shape == Shape::Kernel;
-    let parts = by_memory(facts, &Vec::from_iter(shared_unit.iter().copied().filter(is_kernel)));
-    let is_exposed = |own: &BTreeSet<Node>| {
-        parts.keys().any(|other| !other.is_disjoint(own) && !other.is_subset(own))
+    let is_kernel = |node: &&Node| graph.nodes[**node].global.shape == Shape::Kernel;
+    let shared: HashSet<_> = shared_unit.iter().collect();
+    let (inside, outside): (Vec<_>, Vec<_>) =
+        facts.roots.iter().filter(is_kernel).partition(|root| shared.contains(root));
+    // With all the kernels that have a say, the shared unit gets the whole program's block.
+    let has_all = by_memory(facts, &outside).keys().all(BTreeSet::is_empty);
+    let parts = by_memory(facts, &inside);
+    let is_exposed = |(own, kernels): &(&BTreeSet<Node>, &Vec<Node>)| {
+        let meets = |other: &BTreeSet<Node>| {
+            !other.is_disjoint(own) && (other != *own || kernels.len() > 1)
+        };
+        !has_all && parts.keys().any(|other| other.len() > 1 && meets(other))
     };
-    let exposed = parts.iter().filter(|(own, _)| is_exposed(own)).flat_map(|(_, kernels)| kernels);
+    let exposed = parts.iter().filter(is_exposed).flat_map(|(_, kernels)| kernels);
 
     // OpenMP's optimiser moves a local into that memory, if its function has only certain callers.
     let allocator = graph.find(b"__kmpc_alloc_shared");

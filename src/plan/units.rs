@@ -87,7 +87,7 @@ impl<'a> Layout<'a> {
             facts.roots.iter().filter(|root| !self.cuts.has(**root)).partition(is_independent);
         let grouper =
             Grouper { graph, program: self.program, is_copied: &|node| self.is_copyable(node) };
-        let alike = neighbours::by_memory(facts, &independent).into_values();
+        let alike = neighbours::alike(facts, &independent).into_iter();
         let mut groups: Vec<_> = alike.flat_map(|roots| grouper.group(&roots, grain)).collect();
         groups.extend(grouper.group(&self.cuts.callees, grain));
 
