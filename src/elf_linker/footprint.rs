@@ -18,6 +18,8 @@ use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+const SOUGHT_BY_PATH: &str = "an object that asks for a library by its path";
+
 pub fn changed(file: &Path) -> Uncacheable {
     Uncacheable::about("a file that changed during the link", file.display())
 }
@@ -70,7 +72,16 @@ impl Linker {
                 tracer.add_search_for(file, &libraries);
             }
             if !foreseen.contains(file) {
-                tracer.add_spellings_of(file, &inputs.search_dirs);
+                tracer.add_spellings_of(file);
+            }
+        }
+        // lld lists a path without its dots, so there is no telling where it looked for such a library.
+        if flavour == Flavour::Lld && read.iter().any(|file| !foreseen.contains(file)) {
+            let seeks = |file: &&PathBuf| {
+                !extract::hidden_reads(session, file, true).is_ok_and(|found| !found.seeks_by_path)
+            };
+            if let Some(file) = read.iter().find(seeks) {
+                return Err(Uncacheable::about(SOUGHT_BY_PATH, file.display()));
             }
         }
         if flavour == Flavour::Gnu {
@@ -141,8 +152,8 @@ impl Tracer<'_> {
             files::watched_type(file, self.session.watch).map_err(|_| unreadable(file))?;
         match file_type {
             FileType::Archive | FileType::Bitcode => {
-                let hidden =
-                    extract::hidden_reads(self.session, file).map_err(|_| unreadable(file))?;
+                let hidden = extract::hidden_reads(self.session, file, false)
+                    .map_err(|_| unreadable(file))?;
                 if hidden.includes_files {
                     return Err(extract::includes_a_file(file));
                 }
@@ -177,25 +188,14 @@ impl Tracer<'_> {
         }
     }
 
-    /// Whoever asked for `file` may have named directories too, as in `sub/x.o` or `../x.o`.
-    fn add_spellings_of(&mut self, file: &Path, search_dirs: &[PathBuf]) {
+    /// Whoever asked for `file` may have named directories too, as in `sub/x.o`.
+    fn add_spellings_of(&mut self, file: &Path) {
         let endings = file.ancestors().filter_map(|dir| file.strip_prefix(dir).ok());
         let endings = endings.filter(|name| name.is_relative() && name.file_name().is_some());
-        let mut names: Vec<_> = endings.map(OsString::from).collect();
-        if self.flavour == Flavour::Lld {
-            // It lists a path without its dots, and first tries the name as that of a library.
-            let from = |dir: &PathBuf| pathdiff::diff_paths(file, without_dots(dir));
-            names.extend(
-                search_dirs
-                    .iter()
-                    .filter_map(from)
-                    .filter(|way| way.is_relative())
-                    .map(OsString::from),
-            );
-            let as_libraries = names.iter().flat_map(|name| files::library_names(name, false));
-            self.footprint.names.extend(as_libraries);
-        }
-        self.footprint.names.extend(names);
+        self.footprint.names.extend(endings.map(OsString::from));
+        // lld first tries an object's request as the name of a library.
+        let name = file.file_name().filter(|_| self.flavour == Flavour::Lld);
+        self.footprint.names.extend(name.iter().flat_map(|name| files::library_names(name, false)));
     }
 
     fn add_dirs_of_needed_libraries(&mut self) {

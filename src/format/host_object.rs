@@ -24,6 +24,8 @@ pub struct HostObject<'data> {
     pub has_legacy_sections: bool,
     /// Whether `ld -r` made it from several files, whose entries can no longer be told apart.
     pub is_merged: bool,
+    /// Whether it asks the linker for a library by a name with a directory in it.
+    pub seeks_by_path: bool,
 }
 
 /// With `finished`, reads the images that an earlier link wrapped, too.
@@ -38,6 +40,7 @@ pub fn parse<'data, R: ReadRef<'data>>(data: R, finished: bool) -> Result<HostOb
             offset.saturating_add(size) <= length,
             "section {name} lies past the end of the file"
         );
+        host.seeks_by_path |= name == ".deplibs" && section.data()?.contains(&b'/');
         let has_type = matches!(section.flags(), SectionFlags::Elf { sh_type, .. } if sh_type == SHT_LLVM_OFFLOADING);
         let is_device = has_type || name.starts_with(container::SECTION);
         if !is_device || name == container::RELOCATABLE_SECTION && !finished {

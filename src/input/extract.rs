@@ -215,17 +215,21 @@ pub struct HiddenReads {
     pub thin_members: Vec<PathBuf>,
     /// Whether its assembly names other files, which we cannot follow.
     pub includes_files: bool,
+    /// Whether it asks for a library by a name with a directory in it. Only that takes `with_objects`.
+    pub seeks_by_path: bool,
 }
 
 /// Fit for use after the linker has run: it does not vouch for the file to the link's watch.
-pub fn hidden_reads(session: &Session, input: &Path) -> Result<HiddenReads> {
+pub fn hidden_reads(session: &Session, input: &Path, with_objects: bool) -> Result<HiddenReads> {
     let run_llvm = |job: &Job| session.run_llvm(&session.jobs.acquire(job.memory()), job);
     let scanner = Scanner { run_llvm: &run_llvm, device_code_for: None, finished: false };
     let (mut hidden, mut pending) = (HiddenReads::default(), vec![(input.to_owned(), 0)]);
     while let Some((path, depth)) = pending.pop() {
         ensure!(depth < MAX_THIN_DEPTH, "thin archives are nested too deep");
-        if !matches!(watched_type(&path, session.watch)?, FileType::Archive | FileType::Bitcode) {
-            continue;
+        match watched_type(&path, session.watch)? {
+            FileType::Archive | FileType::Bitcode => {}
+            FileType::Object if with_objects => {}
+            _ => continue,
         }
         let stamp = Stamp::at(&path).context("it has gone")?;
         let key = scan_key(&session.cache.hash_file(&path, stamp)?, None);
@@ -238,6 +242,7 @@ pub fn hidden_reads(session: &Session, input: &Path) -> Result<HiddenReads> {
             })
         })?;
         hidden.includes_files |= scan.includes_files;
+        hidden.seeks_by_path |= scan.seeks_by_path;
         for member in scan.thin_members.iter().map(|name| scan::thin_member_path(&path, name)) {
             hidden.thin_members.push(member.clone());
             pending.push((member, depth + 1));

@@ -37,6 +37,8 @@ pub struct Scan {
     pub thin_members: Vec<BString>,
     /// Whether the host linker, as it compiles bitcode here, reads files without saying so.
     pub includes_files: bool,
+    /// Whether an object asks for a library by a name with a directory in it.
+    pub seeks_by_path: bool,
 }
 
 #[derive(Debug, Default, Clone, Serialize, Deserialize)]
@@ -49,6 +51,7 @@ pub struct ScannedObject {
     pub has_legacy_sections: bool,
     pub is_merged: bool,
     includes_files: bool,
+    seeks_by_path: bool,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -156,6 +159,7 @@ impl Scanner<'_> {
             let object =
                 self.object(file, FileType::of(&head), range, &mut |_, _| ()).with_context(name)?;
             scan.includes_files |= object.includes_files;
+            scan.seeks_by_path |= object.seeks_by_path;
             scan.objects
                 .extend((!object.modules.is_empty()).then_some(ScannedObject { member, ..object }));
             return Ok(());
@@ -240,11 +244,13 @@ impl Scanner<'_> {
                     .for_each(|code| add(code.label, Some(code.offset), code.bytes));
                 (object.entries, object.is_merged) = (host.entries, host.is_merged);
                 object.has_legacy_sections = host.has_legacy_sections;
+                object.seeks_by_path = host.seeks_by_path;
             }
             _ => {}
         }
         let is_host_bitcode = file_type == FileType::Bitcode && self.device_code_for.is_none();
         object.includes_files = is_host_bitcode && assembly::includes_files(whole()?);
+        object.seeks_by_path |= is_host_bitcode && bitcode::seeks_by_path(whole()?).unwrap_or(true);
         Ok(object)
     }
 

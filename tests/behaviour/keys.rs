@@ -590,8 +590,6 @@ fn a_file_that_only_the_linker_knew_to_seek_counts_in_every_search_directory() {
     let by_lld = "-fuse-ld=lld asks.o";
     for (asking, name, dir, earlier) in [
         ("-fuse-ld=bfd -Wl,-T,script", "", "", "sub/word.o"),
-        (by_lld, "sub/word.o", "", "sub/word.o"),
-        (by_lld, "../word.o", "sub/deep", "sub/word.o"),
         (by_lld, "word.o", "sub", "sub/libword.o.a"),
     ] {
         project.write("asks.c", format!("#pragma comment(lib, \"{name}\")"));
@@ -602,5 +600,20 @@ fn a_file_that_only_the_linker_knew_to_seek_counts_in_every_search_directory() {
         project.write(format!("early/{earlier}"), project.read("late/sub/word.o"));
         assert_misses(&project, &format!("{asking} {name}"), "host_link", || project.link(&args));
         project.run("rm -r early");
+    }
+}
+
+#[test]
+fn a_link_is_not_cached_if_an_object_asks_for_a_library_by_its_path() {
+    let project = Project::sample("cpu22");
+    project.write("asks.c", "#pragma comment(lib, \"../lib/libempty.a\")");
+    project.write("lib/libempty.a", "!<arch>\n");
+    for flags in ["", "-flto"] {
+        project.run(&format!("clang-22 -c asks.c {flags}"));
+        project.link("main.o part.o asks.o -Llib -o app").quietly();
+        assert_eq!(
+            project.bypasses(),
+            ["not cached: an object that asks for a library by its path"]
+        );
     }
 }
