@@ -59,6 +59,7 @@ struct Taken<'a> {
     needed: HashSet<&'a BString>,
     /// Whether each symbol's definition is strong.
     defined: HashMap<&'a BString, bool>,
+    first_mentions: HashMap<&'a BString, &'a Symbol>,
 }
 
 impl Taken<'_> {
@@ -69,23 +70,30 @@ impl Taken<'_> {
             let mut strong = candidate.definitions().filter(|symbol| symbol.is_exclusive());
             strong.any(|symbol| self.defined.get(&symbol.name) == Some(&is_strong))
         };
-        let is_of_use = || {
-            // To LLVM 19's wrapper, a strong definition is new however often it comes.
-            let is_repeated = |symbol: &&Symbol| self.defined.get(&symbol.name) == Some(&true);
-            let repeated =
-                candidate.definitions().filter(is_repeated).filter(|_| candidate.may_repeat);
-            new().chain(repeated).any(Symbol::is_visible)
-                || candidate.registered.iter().any(|name| !self.defined.contains_key(name))
-        };
-        let fits = || candidate.may_repeat || !meets(true);
+        let registers_new =
+            || candidate.registered.iter().any(|name| !self.defined.contains_key(name));
+        let is_of_use = || new().any(Symbol::is_visible) || registers_new();
         match candidate.need {
             Need::Always => true,
             _ if new().any(|symbol| self.needed.contains(&symbol.name)) => true,
             Need::IfReferenced => false,
-            Need::IfOfUse => is_of_use() && fits(),
-            Need::IfOfUseOrStronger => is_of_use() && fits() || meets(false) && !meets(true),
-            Need::UnlessRepeated => fits(),
+            Need::UnlessRepeated => candidate.may_repeat || !meets(true),
+            _ if meets(true) => {
+                candidate.may_repeat && (registers_new() || self.seems_wanted(candidate))
+            }
+            Need::IfOfUse => is_of_use(),
+            Need::IfOfUseOrStronger => is_of_use() || meets(false),
         }
+    }
+
+    /// Whether LLVM 19's wrapper would take it. That remembers only a name's first mention that is
+    /// not a strong definition, and so takes members for what it has already.
+    fn seems_wanted(&self, candidate: &Candidate) -> bool {
+        candidate.definitions().any(|symbol| match self.first_mentions.get(&symbol.name) {
+            Some(first) if first.defined => false,
+            Some(first) if !first.weak => true,
+            _ => symbol.is_visible(),
+        })
     }
 }
 
@@ -112,6 +120,9 @@ pub fn select(candidates: &[Candidate], roots: &[BString]) -> Vec<usize> {
         order.push(number);
         let mut changed: Vec<_> =
             candidate.needs().filter(|name| taken.needed.insert(name)).collect();
+        for symbol in candidate.symbols.iter().filter(|symbol| !symbol.defined || symbol.weak) {
+            taken.first_mentions.entry(&symbol.name).or_insert(symbol);
+        }
         for symbol in candidate.definitions() {
             changed.extend((!taken.defined.contains_key(&symbol.name)).then_some(&symbol.name));
             *taken.defined.entry(&symbol.name).or_default() |= symbol.is_strong_definition();
