@@ -16,6 +16,11 @@ pub struct Review<'a> {
     pub symbol: &'a dyn Fn(&Member) -> BString,
 }
 
+/// The common work-group memory.
+fn laid_out(callers: &Optimised) -> impl Iterator<Item = Entry> {
+    callers.unit.members.iter().filter(|member| member.role == Role::LaidOut).map(Member::entry)
+}
+
 /// Some of the callees.
 #[derive(Default, PartialEq, Eq, PartialOrd, Ord)]
 struct Users {
@@ -39,6 +44,9 @@ impl Review<'_> {
         found.extend(self.called_otherwise(callers, &calls));
         if found.is_empty() && self.burdens_a_kernel(callers, &calls) {
             found.extend(all.by_name);
+        }
+        if found.is_empty() && self.burdens_a_bystander(callers, &calls) {
+            found.extend(laid_out(callers));
         }
         found
     }
@@ -81,8 +89,7 @@ impl Review<'_> {
 
     /// The common work-group memory that `users` do without, or that they write and nothing reads.
     fn unused_memory(&self, callers: &Optimised, users: &Users) -> Vec<Entry> {
-        let laid_out = callers.unit.members.iter().filter(|member| member.role == Role::LaidOut);
-        let mut most: Vec<_> = laid_out.map(|member| (member.entry(), Access::None)).collect();
+        let mut most: Vec<_> = laid_out(callers).map(|entry| (entry, Access::None)).collect();
         for callees in self.callees() {
             if most.iter().all(|(_, access)| *access == Access::Loads) {
                 break;
@@ -104,6 +111,19 @@ impl Review<'_> {
             Access::Loads => false,
         };
         most.into_iter().enumerate().filter(is_unused).map(|(_, (entry, _))| entry).collect()
+    }
+
+    /// So does one that reaches none, if its own functions use any of that memory.
+    fn burdens_a_bystander(&self, callers: &Optimised, calls: &Calls) -> bool {
+        let (with_pointers, stubs) = (calls.reaching_pointers(), &callers.key.by_name);
+        let stands_by = |kernel: &&BString| {
+            !with_pointers.contains(kernel) && !calls.by(kernel).any(|name| stubs.contains(name))
+        };
+        let lacks_some = |kernel: &BString| {
+            let own = accesses::by(&callers.output.bytes, std::iter::once(kernel));
+            own.contains(&Access::None) && own.iter().any(|access| *access != Access::None)
+        };
+        laid_out(callers).count() > 1 && calls.kernels().filter(stands_by).any(lacks_some)
     }
 
     /// A kernel that reaches any callee gets all the common memory. Stock may give it only its own.

@@ -67,7 +67,7 @@ pub fn plan(program: &Program, grain: Grain, cutting: &Cutting) -> Result<Plan, 
     let facts = Facts::gather(&graph, program)?;
     let cuts = cuts::Cuts::choose(&facts, grain, cutting);
     let layout = units::Layout::new(program, &facts, &cuts, grain);
-    neighbours::check(&facts, layout.shared_roots())?;
+    neighbours::check(&facts, layout.shared_roots(), &cuts.memory)?;
     let units = layout.units();
     if units.is_empty() {
         return Err(Obstacle::NoKernels.into());

@@ -11,21 +11,26 @@ use crate::ir::Shape;
 use crate::obstacle::{Obstacle, Refusal};
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
-/// Divides `roots` so that those of one part reach the same work-group memory through functions.
-/// Each part keeps their order.
+fn is_kernel(facts: &Facts, node: Node) -> bool {
+    facts.graph.nodes[node].global.shape == Shape::Kernel
+}
+
+/// Not if just one kernel names it. A function may yet come to use one that several do.
+fn may_join_block(facts: &Facts, node: Node) -> bool {
+    let users = &facts.users[node];
+    facts.family == Family::Amdgpu
+        && facts.is_per_launch(node)
+        && !facts.graph.is_runtime(node)
+        && users.iter().any(|(user, _)| *user != users[0].0 || !is_kernel(facts, *user))
+}
+
+/// Divides `roots` so that those of one part reach the same such variables. Each keeps their order.
 pub fn by_memory(facts: &Facts, roots: &[Node]) -> BTreeMap<BTreeSet<Node>, Vec<Node>> {
-    let graph = facts.graph;
-    let is_in_function = |node: Node| {
-        let mut users = facts.users[node].iter().map(|(user, _)| graph.nodes[*user].global.shape);
-        facts.family == Family::Amdgpu
-            && facts.is_per_launch(node)
-            && !graph.is_runtime(node)
-            && users.any(|shape| shape != Shape::Kernel)
-    };
-    let (has_any, mut parts) = (facts.leads_to(is_in_function), BTreeMap::<_, Vec<_>>::new());
+    let has_any = facts.leads_to(|node| may_join_block(facts, node));
+    let mut parts = BTreeMap::<_, Vec<_>>::new();
     for &root in roots {
-        let reached = graph.reach([root], |node| has_any[node]);
-        let memory = reached.into_iter().filter(|node| is_in_function(*node)).collect();
+        let reached = facts.graph.reach([root], |node| has_any[node]);
+        let memory = reached.into_iter().filter(|node| may_join_block(facts, *node)).collect();
         parts.entry(memory).or_default().push(root);
     }
     parts
@@ -44,22 +49,20 @@ pub fn alike(facts: &Facts, roots: &[Node]) -> Vec<Vec<Node>> {
 }
 
 /// Refuses where a kernel whose launch adds memory could get more of its own than with stock.
-pub fn check(facts: &Facts, shared_unit: &[Node]) -> Result<(), Refusal> {
+/// `laid_out` is the callees' memory, for which the optimised units are checked.
+pub fn check(facts: &Facts, shared_unit: &[Node], laid_out: &[Node]) -> Result<(), Refusal> {
     let (graph, has_open) = (facts.graph, fragile::has_open_memory(facts));
-    let is_kernel = |node: &&Node| graph.nodes[**node].global.shape == Shape::Kernel;
+    // Through pointers, the shared unit's kernels may reach all that it holds.
+    let mut memory = graph.live(shared_unit.iter().copied());
+    memory.retain(|node| may_join_block(facts, *node));
     let shared: HashSet<_> = shared_unit.iter().collect();
-    let (inside, outside): (Vec<_>, Vec<_>) =
-        facts.roots.iter().filter(is_kernel).partition(|root| shared.contains(root));
-    // With all the kernels that have a say, the shared unit gets the whole program's block.
-    let has_all = by_memory(facts, &outside).keys().all(BTreeSet::is_empty);
-    let parts = by_memory(facts, &inside);
-    let is_exposed = |(own, kernels): &(&BTreeSet<Node>, &Vec<Node>)| {
-        let meets = |other: &BTreeSet<Node>| {
-            !other.is_disjoint(own) && (other != *own || kernels.len() > 1)
-        };
-        !has_all && parts.keys().any(|other| other.len() > 1 && meets(other))
-    };
-    let exposed = parts.iter().filter(is_exposed).flat_map(|(_, kernels)| kernels);
+    let kernels = facts.roots.iter().filter(|root| is_kernel(facts, **root));
+    let (inside, outside): (Vec<Node>, Vec<Node>) = kernels.partition(|root| shared.contains(root));
+    // With all the kernels that have a say, it gets the whole program's block.
+    let is_exposed = inside.len() > 1
+        && memory.len() > 1
+        && memory.iter().any(|node| !laid_out.contains(node))
+        && by_memory(facts, &outside).keys().any(|theirs| !theirs.is_empty());
 
     // OpenMP's optimiser moves a local into that memory, if its function has only certain callers.
     let allocator = graph.find(b"__kmpc_alloc_shared");
@@ -67,9 +70,10 @@ pub fn check(facts: &Facts, shared_unit: &[Node]) -> Result<(), Refusal> {
         !graph.is_runtime(node)
             && graph.nodes[node].uses.iter().any(|(to, _)| Some(*to) == allocator)
     });
+    let exposed = shared_unit.iter().filter(|_| is_exposed);
     let mut doubtful = exposed.chain(facts.roots.iter().filter(|root| allocates[**root]));
-    match doubtful.find(|kernel| has_open[**kernel]) {
-        Some(kernel) => Err(Obstacle::CrowdedLaunch.in_module(graph.nodes[*kernel].module)),
+    match doubtful.find(|root| has_open[**root]) {
+        Some(root) => Err(Obstacle::CrowdedLaunch.in_module(graph.nodes[*root].module)),
         None => Ok(()),
     }
 }

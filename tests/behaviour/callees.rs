@@ -342,3 +342,23 @@ fn a_callee_over_its_cuda_kernels_launch_bounds_stays_with_it() {
     finely(&project, &format!("{args} app")).passes();
     assert!(project.was_hit());
 }
+
+#[test]
+fn a_kernel_that_calls_through_no_pointer_gets_none_of_the_callees_memory() {
+    let source = "
+        #define WITH(size) static __attribute__((shared)) volatile int array[size]
+        __device__ __attribute__((noinline)) int small(int x) { WITH(64); return array[x] = x; }
+        __device__ int tiled(int x) { WITH(8000); return array[x] = small(x); }
+        __device__ int plain(int x) { return x + 1; }
+        __device__ int (*chosen)(int);
+        __global__ void apply(int *p) { *p = chosen(*p); }
+        __global__ void choose(int *p) { chosen = small(*p) ? tiled : plain; }
+        int main() {}";
+    for config in ["hip19", "hip22"] {
+        let project = Project::new(config);
+        project.build("main.cpp", source);
+        finely(&project, "main.o -o app").quietly();
+        project.stock("main.o -o stock").passes();
+        assert_eq!(project.kernels_that_need_more("app", "stock"), [""; 0], "{config}");
+    }
+}
