@@ -18,8 +18,6 @@ use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-const SOUGHT_BY_PATH: &str = "an object that asks for a library by its path";
-
 pub fn changed(file: &Path) -> Uncacheable {
     Uncacheable::about("a file that changed during the link", file.display())
 }
@@ -73,15 +71,6 @@ impl Linker {
             }
             if !foreseen.contains(file) {
                 tracer.add_spellings_of(file);
-            }
-        }
-        // lld lists a path without its dots, so there is no telling where it looked for such a library.
-        if flavour == Flavour::Lld && read.iter().any(|file| !foreseen.contains(file)) {
-            let seeks = |file: &&PathBuf| {
-                !extract::hidden_reads(session, file, true).is_ok_and(|found| !found.seeks_by_path)
-            };
-            if let Some(file) = read.iter().find(seeks) {
-                return Err(Uncacheable::about(SOUGHT_BY_PATH, file.display()));
             }
         }
         if flavour == Flavour::Gnu {
@@ -152,8 +141,8 @@ impl Tracer<'_> {
             files::watched_type(file, self.session.watch).map_err(|_| unreadable(file))?;
         match file_type {
             FileType::Archive | FileType::Bitcode => {
-                let hidden = extract::hidden_reads(self.session, file, false)
-                    .map_err(|_| unreadable(file))?;
+                let hidden =
+                    extract::hidden_reads(self.session, file).map_err(|_| unreadable(file))?;
                 if hidden.includes_files {
                     return Err(extract::includes_a_file(file));
                 }
@@ -193,9 +182,6 @@ impl Tracer<'_> {
         let endings = file.ancestors().filter_map(|dir| file.strip_prefix(dir).ok());
         let endings = endings.filter(|name| name.is_relative() && name.file_name().is_some());
         self.footprint.names.extend(endings.map(OsString::from));
-        // lld first tries an object's request as the name of a library.
-        let name = file.file_name().filter(|_| self.flavour == Flavour::Lld);
-        self.footprint.names.extend(name.iter().flat_map(|name| files::library_names(name, false)));
     }
 
     fn add_dirs_of_needed_libraries(&mut self) {

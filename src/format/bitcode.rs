@@ -5,6 +5,7 @@ use super::Fields;
 use super::bitstream::{Block, top_level};
 use super::symbols::{Symbol, Visibility};
 use anyhow::{Context, Result, ensure};
+use bstr::BString;
 
 const MODULE_BLOCK: u64 = 8;
 const CONSTANTS_BLOCK: u64 = 11;
@@ -75,13 +76,12 @@ pub fn may_name_section(file: &[u8], text: &str) -> Result<bool> {
     Ok(tables.is_none_or(|(_, strings)| memchr::memmem::find(strings, text.as_bytes()).is_some()))
 }
 
-/// Whether it asks the linker for a library by a name with a directory in it.
-pub fn seeks_by_path(file: &[u8]) -> Result<bool> {
-    let Some((table, strings)) = tables(file)? else { return Ok(false) };
+/// The libraries that it asks the linker for.
+pub fn requests(file: &[u8]) -> Result<Vec<BString>> {
+    let Some((table, strings)) = tables(file)? else { return Ok(Vec::new()) };
     let names = table.range(table.u32(68)?.into(), u64::from(table.u32(72)?) * 8)?;
-    let has_slash =
-        |name: &[u8]| Ok(strings.range(name.u32(0)?.into(), name.u32(4)?.into())?.contains(&b'/'));
-    Ok(names.chunks(8).map(has_slash).collect::<Result<Vec<_>>>()?.contains(&true))
+    let text = |name: &[u8]| Ok(strings.range(name.u32(0)?.into(), name.u32(4)?.into())?.into());
+    names.chunks(8).map(text).collect()
 }
 
 pub fn symbols(file: &[u8]) -> Result<Option<Vec<Symbol>>> {

@@ -3,11 +3,14 @@
 use super::container::{self, Label};
 use super::entries::Entries;
 use anyhow::{Result, ensure};
+use bstr::BString;
 use object::{
     BinaryFormat, Object, ObjectSection, ObjectSymbol, ReadRef, SectionFlags, SymbolKind,
 };
 
 pub const SHT_LLVM_OFFLOADING: object::elf::SectionType = object::elf::SectionType(0x6fff_4c0b);
+
+pub const REQUESTS_SECTION: &str = ".deplibs";
 
 pub struct DeviceCode<'data> {
     pub label: Label,
@@ -24,8 +27,8 @@ pub struct HostObject<'data> {
     pub has_legacy_sections: bool,
     /// Whether `ld -r` made it from several files, whose entries can no longer be told apart.
     pub is_merged: bool,
-    /// Whether it asks the linker for a library by a name with a directory in it.
-    pub seeks_by_path: bool,
+    /// The libraries that it asks the linker for.
+    pub requests: Vec<BString>,
 }
 
 /// With `finished`, reads the images that an earlier link wrapped, too.
@@ -40,7 +43,10 @@ pub fn parse<'data, R: ReadRef<'data>>(data: R, finished: bool) -> Result<HostOb
             offset.saturating_add(size) <= length,
             "section {name} lies past the end of the file"
         );
-        host.seeks_by_path |= name == ".deplibs" && section.data()?.contains(&b'/');
+        if name == REQUESTS_SECTION {
+            let names = section.data()?.split(|byte| *byte == 0).filter(|name| !name.is_empty());
+            host.requests.extend(names.map(BString::from));
+        }
         let has_type = matches!(section.flags(), SectionFlags::Elf { sh_type, .. } if sh_type == SHT_LLVM_OFFLOADING);
         let is_device = has_type || name.starts_with(container::SECTION);
         if !is_device || name == container::RELOCATABLE_SECTION && !finished {

@@ -1,12 +1,12 @@
 //! The `extract` stage: the device modules of the input files.
 
-use crate::cache::{Key, Stamp};
+use crate::cache::{Footprint, Key, Stamp};
 use crate::exec::{Slot, in_parallel};
 use crate::format::container::Label;
 use crate::format::symbols::{self, Symbol};
 use crate::format::target::Target;
 use crate::format::{FileType, assembly};
-use crate::input::files::{InputFile, watched_type};
+use crate::input::files::{InputFile, library_names, watched_type};
 use crate::input::scan::{self, Scan, ScannedModule, ScannedObject, Scanner};
 use crate::kinds;
 use crate::llvm::Job;
@@ -17,6 +17,8 @@ use anyhow::{Context, Result, ensure};
 use blake3::Hash;
 use bstr::BString;
 use serde::Serialize;
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -188,6 +190,7 @@ fn scan_file(
             scan
         }
     };
+    watch_requests(session, path, &scan, found);
     if scan.includes_files {
         found.doubts.push(includes_a_file(path));
     }
@@ -209,27 +212,36 @@ pub fn includes_a_file(input: &Path) -> Uncacheable {
     Uncacheable::about("host assembly that includes a file", input.display())
 }
 
+/// lld seeks what an object asks for as a library's name, and then as a file's.
+fn watch_requests(session: &Session, input: &Path, scan: &Scan, found: &mut Found) {
+    for name in scan.requests.iter().map(|name| OsStr::from_bytes(name)) {
+        // lld lists a path without its dots, so there is no telling which file that was.
+        if name.as_bytes().contains(&b'/') {
+            let reason = "an object that asks for a library by its path";
+            found.doubts.push(Uncacheable::about(reason, input.display()));
+        }
+        let names = library_names(name, false).into_iter().chain([name.into()]).collect();
+        session.watch.include(Footprint { names, ..Footprint::default() });
+    }
+}
+
 /// What a linker reads for an archive or a bitcode file, and does not list.
 #[derive(Default)]
 pub struct HiddenReads {
     pub thin_members: Vec<PathBuf>,
     /// Whether its assembly names other files, which we cannot follow.
     pub includes_files: bool,
-    /// Whether it asks for a library by a name with a directory in it. Only that takes `with_objects`.
-    pub seeks_by_path: bool,
 }
 
 /// Fit for use after the linker has run: it does not vouch for the file to the link's watch.
-pub fn hidden_reads(session: &Session, input: &Path, with_objects: bool) -> Result<HiddenReads> {
+pub fn hidden_reads(session: &Session, input: &Path) -> Result<HiddenReads> {
     let run_llvm = |job: &Job| session.run_llvm(&session.jobs.acquire(job.memory()), job);
     let scanner = Scanner { run_llvm: &run_llvm, device_code_for: None, finished: false };
     let (mut hidden, mut pending) = (HiddenReads::default(), vec![(input.to_owned(), 0)]);
     while let Some((path, depth)) = pending.pop() {
         ensure!(depth < MAX_THIN_DEPTH, "thin archives are nested too deep");
-        match watched_type(&path, session.watch)? {
-            FileType::Archive | FileType::Bitcode => {}
-            FileType::Object if with_objects => {}
-            _ => continue,
+        if !matches!(watched_type(&path, session.watch)?, FileType::Archive | FileType::Bitcode) {
+            continue;
         }
         let stamp = Stamp::at(&path).context("it has gone")?;
         let key = scan_key(&session.cache.hash_file(&path, stamp)?, None);
@@ -242,7 +254,6 @@ pub fn hidden_reads(session: &Session, input: &Path, with_objects: bool) -> Resu
             })
         })?;
         hidden.includes_files |= scan.includes_files;
-        hidden.seeks_by_path |= scan.seeks_by_path;
         for member in scan.thin_members.iter().map(|name| scan::thin_member_path(&path, name)) {
             hidden.thin_members.push(member.clone());
             pending.push((member, depth + 1));

@@ -13,6 +13,7 @@ use object::read::elf::{FileHeader, SectionHeader};
 use object::read::{ReadCache, ReadRef};
 use object::{LittleEndian as LE, elf};
 use serde::{Deserialize, Serialize};
+use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::fs::File;
 use std::ops::Range;
@@ -37,8 +38,8 @@ pub struct Scan {
     pub thin_members: Vec<BString>,
     /// Whether the host linker, as it compiles bitcode here, reads files without saying so.
     pub includes_files: bool,
-    /// Whether an object asks for a library by a name with a directory in it.
-    pub seeks_by_path: bool,
+    /// The libraries that its objects ask the linker for, as by `#pragma comment(lib, …)`.
+    pub requests: BTreeSet<BString>,
 }
 
 #[derive(Debug, Default, Clone, Serialize, Deserialize)]
@@ -51,7 +52,7 @@ pub struct ScannedObject {
     pub has_legacy_sections: bool,
     pub is_merged: bool,
     includes_files: bool,
-    seeks_by_path: bool,
+    requests: Vec<BString>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -90,7 +91,7 @@ pub fn read_range(file: &File, range: Range<u64>) -> Result<BString> {
     Ok(bytes.into())
 }
 
-/// Whether this is a sound ELF object with no device code, going by its section table alone.
+/// Whether this is a sound ELF object with no device code and no requests, going by its section table alone.
 pub fn is_plain_object(path: &Path) -> bool {
     let Ok(file) = File::open(path) else { return false };
     let length = file.metadata().map_or(0, |found| found.len());
@@ -114,8 +115,12 @@ fn has_plain_sections<'data>(data: impl ReadRef<'data>) -> Option<bool> {
         section.sh_type(LE) != host_object::SHT_LLVM_OFFLOADING
             && offset.saturating_add(size) <= length
     };
-    let names_device_code = memchr::memmem::find(names, container::SECTION.as_bytes()).is_some();
-    Some(!names_device_code && sections.iter().all(is_plain))
+    let has = |section: &str| memchr::memmem::find(names, section.as_bytes()).is_some();
+    Some(
+        !has(container::SECTION)
+            && !has(host_object::REQUESTS_SECTION)
+            && sections.iter().all(is_plain),
+    )
 }
 
 /// The members of an archive that lies in `range`: each one's name, and its range unless it is thin.
@@ -159,7 +164,7 @@ impl Scanner<'_> {
             let object =
                 self.object(file, FileType::of(&head), range, &mut |_, _| ()).with_context(name)?;
             scan.includes_files |= object.includes_files;
-            scan.seeks_by_path |= object.seeks_by_path;
+            scan.requests.extend(object.requests.iter().cloned());
             scan.objects
                 .extend((!object.modules.is_empty()).then_some(ScannedObject { member, ..object }));
             return Ok(());
@@ -244,13 +249,15 @@ impl Scanner<'_> {
                     .for_each(|code| add(code.label, Some(code.offset), code.bytes));
                 (object.entries, object.is_merged) = (host.entries, host.is_merged);
                 object.has_legacy_sections = host.has_legacy_sections;
-                object.seeks_by_path = host.seeks_by_path;
+                object.requests = host.requests;
             }
             _ => {}
         }
         let is_host_bitcode = file_type == FileType::Bitcode && self.device_code_for.is_none();
         object.includes_files = is_host_bitcode && assembly::includes_files(whole()?);
-        object.seeks_by_path |= is_host_bitcode && bitcode::seeks_by_path(whole()?).unwrap_or(true);
+        if is_host_bitcode {
+            object.requests = bitcode::requests(whole()?).context("damaged bitcode")?;
+        }
         Ok(object)
     }
 

@@ -617,3 +617,15 @@ fn a_link_is_not_cached_if_an_object_asks_for_a_library_by_its_path() {
         );
     }
 }
+
+#[test]
+fn a_library_that_an_object_asks_for_counts_even_if_the_command_names_it_too() {
+    let project = Project::sample("cpu22");
+    project.write("asks.c", "#pragma comment(lib, \"q\")");
+    project.write("lib/libq.a", "!<arch>\n");
+    project.run("clang-22 -c asks.c");
+    let link = || project.link("main.o part.o asks.o -Llib lib/libq.a -o app");
+    link().quietly();
+    project.run("cc -shared -xc /dev/null -o lib/libq.so");
+    assert_misses(&project, "a shared library", "host_link", link);
+}
