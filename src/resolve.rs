@@ -23,7 +23,7 @@ pub struct Candidate<'a> {
     pub registered: Vec<&'a BString>,
     pub is_bitcode: bool,
     pub need: Need,
-    /// Whether the link would let it repeat a strong definition, which then gives way to the first.
+    /// Whether LTO would let it repeat a strong definition, which then gives way to the first.
     pub may_repeat: bool,
 }
 
@@ -59,6 +59,8 @@ struct Taken<'a> {
     needed: HashSet<&'a BString>,
     /// Whether each symbol's definition is strong.
     defined: HashMap<&'a BString, bool>,
+    /// The strong definitions of native code, which nothing may repeat.
+    native: HashSet<&'a BString>,
     first_mentions: HashMap<&'a BString, &'a Symbol>,
 }
 
@@ -73,14 +75,15 @@ impl Taken<'_> {
         let registers_new =
             || candidate.registered.iter().any(|name| !self.defined.contains_key(name));
         let is_of_use = || new().any(Symbol::is_visible) || registers_new();
+        let meets_native =
+            || candidate.definitions().any(|s| s.is_exclusive() && self.native.contains(&s.name));
+        let may_repeat = || candidate.may_repeat && candidate.is_bitcode && !meets_native();
         match candidate.need {
             Need::Always => true,
             _ if new().any(|symbol| self.needed.contains(&symbol.name)) => true,
             Need::IfReferenced => false,
-            Need::UnlessRepeated => candidate.may_repeat || !meets(true),
-            _ if meets(true) => {
-                candidate.may_repeat && (registers_new() || self.seems_wanted(candidate))
-            }
+            Need::UnlessRepeated => may_repeat() || !meets(true),
+            _ if meets(true) => may_repeat() && (registers_new() || self.seems_wanted(candidate)),
             Need::IfOfUse => is_of_use(),
             Need::IfOfUseOrStronger => is_of_use() || meets(false),
         }
@@ -125,6 +128,9 @@ pub fn select(candidates: &[Candidate], roots: &[BString]) -> Vec<usize> {
         }
         for symbol in candidate.definitions() {
             changed.extend((!taken.defined.contains_key(&symbol.name)).then_some(&symbol.name));
+            taken
+                .native
+                .extend((symbol.is_exclusive() && !candidate.is_bitcode).then_some(&symbol.name));
             *taken.defined.entry(&symbol.name).or_default() |= symbol.is_strong_definition();
         }
         to_look_at.extend(changed.into_iter().filter_map(|name| definers.get(name)).flatten());

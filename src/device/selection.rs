@@ -63,14 +63,11 @@ impl<'a> Selection<'a> {
         roots: &[BString],
         unwanted: &BTreeSet<usize>,
     ) -> Self {
-        // Only LTO lets the first definition win.
-        let merges_duplicates = allows_duplicates(link)
-            && link.modules.iter().all(|module| module.scanned().is_bitcode);
         let candidate = |(number, module): (usize, &'a Module)| Candidate {
             symbols: &symbols[number],
             registered: module.registered().collect(),
             is_bitcode: module.scanned().is_bitcode,
-            may_repeat: merges_duplicates && !unwanted.contains(&number),
+            may_repeat: allows_duplicates(link) && !unwanted.contains(&number),
             need: match module.label().kind {
                 _ if !module.is_lazy => Need::Always,
                 OffloadKind::None => Need::IfReferenced,
