@@ -14,7 +14,7 @@ use crate::exec::in_parallel;
 use crate::format::elf_edit;
 use crate::format::target::Family;
 use crate::ir::scaffold::{self, PROBE};
-use crate::ir::{Calls, Entry, Member, Part, Unit, by_name, priorities};
+use crate::ir::{Calls, Entry, Member, Part, Unit, accesses, by_name, priorities};
 use crate::llvm::{Output, Source};
 use crate::sched::work::Task;
 use anyhow::{Result, ensure};
@@ -22,6 +22,9 @@ use bstr::{BString, ByteSlice};
 use std::collections::HashMap;
 
 static CODE: Kind = Kind { stage: "lto", name: "code", counted: false, remote: true };
+
+/// LLVM takes a variable apart if code names up to 16 fixed parts of it. They have at most this size in all.
+const MOST_IN_PARTS: u32 = 256;
 
 pub struct Optimised<'a> {
     pub unit: &'a Unit,
@@ -69,7 +72,7 @@ impl ImageLink<'_> {
             .for_each(|unit| priorities::restore(&mut unit.output.bytes, self.family));
         match &mut callers[..] {
             [callers] if self.family == Family::Amdgpu && !callees.is_empty() => {
-                let needs = self.generate_amd_callees(&mut callees)?;
+                let needs = self.generate_amd_callees(&mut callees, callers)?;
                 self.generate_amd_callers(callers, &needs)?;
             }
             _ => {
@@ -88,7 +91,11 @@ impl ImageLink<'_> {
         units.try_for_each(|unit| elf_edit::rename(&mut unit.output.bytes, hide))
     }
 
-    fn generate_amd_callees(&self, units: &mut [Optimised]) -> Result<AllNeeds> {
+    fn generate_amd_callees(
+        &self,
+        units: &mut [Optimised],
+        callers: &Optimised,
+    ) -> Result<AllNeeds> {
         let survey = |Optimised { output, key, .. }: &Optimised| {
             ensure!(
                 !scaffold::has_memory_of_its_own(&output.bytes),
@@ -100,6 +107,14 @@ impl ImageLink<'_> {
         let outputs = self.generate(Step::Generate, units, |unit| {
             unit.source(scaffold::finish_callees(&unit.output.bytes, &unit.key.by_name), None)
         })?;
+        let first = Needs::of(&outputs[0].bytes, 0).map_err(uncovered)?;
+        for (variable, _) in first.sizes().enumerate().filter(|(_, size)| *size > MOST_IN_PARTS) {
+            let mut texts = units.iter().chain([callers]).map(|unit| &unit.output.bytes);
+            ensure!(
+                !texts.all(|text| accesses::is_at_fixed_offsets(text, variable)),
+                Unplanned("stock may keep only a part of a shared variable".into())
+            );
+        }
         let mut all = AllNeeds::default();
         for ((unit, code), attributes) in units.iter_mut().zip(outputs).zip(attributes) {
             let mut needs = Needs::of(&code.bytes, attributes.len()).map_err(uncovered)?;

@@ -46,6 +46,18 @@ impl Needs {
             by_name: (0..named).map(|n| take(&by_name::probe_name(n))).collect::<Result<_>>()?,
         })
     }
+
+    /// For each variable of the common memory, its size with any padding. Dynamic memory has none.
+    pub fn sizes(&self) -> impl Iterator<Item = u32> {
+        let size = |offset: &u32| {
+            self.layout
+                .iter()
+                .filter(|end| **end > *offset && **end != u32::MAX)
+                .min()
+                .map_or(0, |end| end - offset)
+        };
+        self.layout.iter().skip(1).map(size)
+    }
 }
 
 impl Allowance {
@@ -95,10 +107,7 @@ pub fn check(
     let (mut kernels, own_layout) = (allowances(callers)?, layout(callers)?);
     kernels.retain(|name, _| reaches_pointer(name));
     for Needs { probe, layout, .. } in needs {
-        ensure!(
-            own_layout.get(1..) == layout.get(1..) && own_layout.first() >= layout.first(),
-            "units disagree on an offset in shared memory"
-        );
+        ensure!(own_layout == *layout, "units disagree on an offset in shared memory");
         for (name, kernel) in &kernels {
             kernel.hold(name, layout)?;
             kernel.cover(name, probe)?;

@@ -17,6 +17,26 @@ pub fn by<'a>(optimised: &[u8], users: impl Iterator<Item = &'a BString>) -> Vec
     of_code(optimised, &reached_from(optimised, users))
 }
 
+/// Whether all code reaches the variable with this number only by loads and stores at fixed offsets.
+pub fn is_at_fixed_offsets(optimised: &[u8], variable: usize) -> bool {
+    let (skeleton, code): (Vec<_>, Vec<_>) =
+        definitions(optimised).partition(|found| is_skeleton(&found.name));
+    let pointer = skeleton
+        .into_iter()
+        .flat_map(|found| pointers(&optimised[found.span]))
+        .nth(variable)
+        .flatten();
+    let is_fixed = |(before, after): (&[u8], &[u8])| match before.contains_str(" = getelementptr ")
+    {
+        true => !after.contains(&b'%'),
+        false => before.contains_str(" = load ") || is_plain_store(before),
+    };
+    pointer.is_some_and(|pointer| {
+        code.iter()
+            .all(|found| uses(&optimised[found.span.clone()], pointer).into_iter().all(is_fixed))
+    })
+}
+
 pub fn by_all(optimised: &[u8]) -> Vec<Access> {
     let real = definitions(optimised).filter(|found| !is_skeleton(&found.name));
     of_code(optimised, &Vec::from_iter(real.map(|found| &optimised[found.span])))
@@ -32,8 +52,18 @@ fn of_code(optimised: &[u8], code: &[&[u8]]) -> Vec<Access> {
 }
 
 fn in_function(function: &[u8], variable: &[u8]) -> Access {
+    let access = |(before, _): (&[u8], _)| match before {
+        _ if before.contains_str(" = getelementptr ") => Access::None,
+        _ if is_plain_store(before) => Access::Stores,
+        _ => Access::Loads,
+    };
+    uses(function, variable).into_iter().map(access).max().unwrap_or(Access::None)
+}
+
+/// The lines that use `variable` or a pointer into it, each as what comes before and after that.
+fn uses<'a>(function: &'a [u8], variable: &'a [u8]) -> Vec<(&'a [u8], &'a [u8])> {
     let within_another = format!("(%{COMMON_MEMORY}.t, {MEMORY_POINTER}");
-    let (mut access, mut pointers, mut next) = (Access::None, vec![variable], 0);
+    let (mut uses, mut pointers, mut next) = (Vec::new(), vec![variable], 0);
     while let Some(&pointer) = pointers.get(next) {
         next += 1;
         // The first variable's pointer is a part of the others' too, as %1 is of %12.
@@ -43,17 +73,18 @@ fn in_function(function: &[u8], variable: &[u8]) -> Access {
         };
         for at in function.find_iter(pointer).filter(is_whole) {
             let before = function[..at].rsplit_str("\n").next().unwrap_or_default().trim_start();
-            match before.split_once_str(" = getelementptr ") {
-                Some((derived, _)) if !pointers.contains(&derived) => pointers.push(derived),
-                None if is_plain_store(before) => access = Access::Stores,
-                // This is how LLVM marks the kernels that must allocate the memory.
-                None if before.contains_str("@llvm.donothing()") => {}
-                None if !before.is_empty() => return Access::Loads,
-                _ => {}
+            let derived = before.split_once_str(" = getelementptr ").map(|(name, _)| name);
+            pointers.extend(derived.filter(|name| !pointers.contains(name)));
+            // With that call, LLVM marks the kernels that must allocate the memory.
+            if !before.is_empty() && !before.contains_str("@llvm.donothing()") {
+                uses.push((
+                    before,
+                    function[at + pointer.len()..].lines().next().unwrap_or_default(),
+                ));
             }
         }
     }
-    access
+    uses
 }
 
 /// Whether a pointer that follows this much of a line is where a number is stored.

@@ -33,11 +33,21 @@ impl Fragile {
                 || unbounded.contains(&nodes[*node].entry())
         };
         let mut causes: HashSet<_> = facts.live.iter().copied().filter(is_cause).collect();
+        // A call through a pointer makes a kernel fragile, and may lead to any of these.
+        let has_pointer_call = facts.live.iter().any(|node| facts.calls_indirectly(*node));
+        let is_pointed_to = |node: &&Node| {
+            let mut uses = facts.users[**node].iter();
+            has_pointer_call
+                && nodes[**node].global.shape == Shape::Function
+                && uses.any(|(_, how)| *how == Use::Address)
+        };
+        let behind_pointers: Vec<_> = facts.live.iter().filter(is_pointed_to).copied().collect();
         let mut followed = 0;
         while followed < causes.len() {
             followed = causes.len();
             let leads = facts.leads_to(|node| causes.contains(&node));
-            let reached = facts.graph.live(facts.roots.iter().copied().filter(|root| leads[*root]));
+            let roots = facts.roots.iter().copied().filter(|root| leads[*root]);
+            let reached = facts.graph.live(roots.chain(behind_pointers.iter().copied()));
             fragile.steering.extend(reached.iter().filter(|node| may_hide_a_value(facts, **node)));
             fragile.nodes.extend(reached);
             let uses = fragile.steering.iter().flat_map(|variable| &facts.users[*variable]);

@@ -362,3 +362,33 @@ fn a_kernel_that_calls_through_no_pointer_gets_none_of_the_callees_memory() {
         assert_eq!(project.kernels_that_need_more("app", "stock"), [""; 0], "{config}");
     }
 }
+
+#[test]
+fn amd_kernels_get_no_shared_memory_that_only_the_whole_program_shows_to_be_needless() {
+    let calling = "
+        #define SHARED __attribute__((shared))
+        __device__ int plain(int x) { return x + 1; }
+        __device__ int (*chosen)(int);
+        __global__ void use(int *p) { *p = chosen(*p); }
+        #define CHOOSE(callee) __global__ void choose(int n) { chosen = n ? callee : plain; } int main() {}";
+    let behind_a_flag = "__device__ inline int &flag() { static int value; return value; }
+        __device__ int logs(int x) { static SHARED volatile int log[8000]; return flag() ? log[x] : x; }
+        __global__ void reset() { flag() = 0; }
+        CHOOSE(logs)";
+    let in_part = "__device__ inline int counts(int x) { static SHARED struct { int count, tile[8000]; } s; return s.count += x; }
+        CHOOSE(counts)";
+    let outvoted = "#define WITH(name, size) __device__ __attribute__((noinline)) int name(int x) { static SHARED volatile int a[size]; return a[x] = x; }
+        WITH(own, 4000) WITH(large, 3900) WITH(common, 64)
+        __device__ int callee(int x) { return own(x) + 1; }
+        #define KERNEL(name, sum) __global__ void name(int *p) { *p = sum; chosen = plain; }
+        KERNEL(a, own(*p) + large(*p)) KERNEL(b, own(*p) * large(*p))
+        KERNEL(c, common(1)) KERNEL(d, common(2)) KERNEL(e, common(3)) KERNEL(f, common(4))
+        CHOOSE(callee)";
+    for (config, source) in [("hip22", behind_a_flag), ("hip22", in_part), ("hip19", outvoted)] {
+        let project = Project::new(config);
+        project.build("main.cpp", &format!("{calling}\n{source}"));
+        finely(&project, "main.o -o app").quietly();
+        project.stock("main.o -o stock").passes();
+        assert_eq!(project.kernels_that_need_more("app", "stock"), [""; 0], "{source}");
+    }
+}
