@@ -21,6 +21,8 @@ use anyhow::{Result, ensure};
 use std::collections::HashSet;
 use std::time::Instant;
 
+const ASKS_FOR_LIBRARY: &str = "device code that asks for a library";
+
 pub struct ImageLink<'a> {
     pub session: &'a Session<'a>,
     pub target: Target,
@@ -90,6 +92,11 @@ impl<'a> ImageLink<'a> {
             given.has_fat_library =
                 modules[extracted..].iter().any(|module| module.label().target != *target);
         }
+        if family == Family::Amdgpu && modules.iter().any(|module| module.scanned().has_requests) {
+            // Its linker would compile that library, with none of the wrapper's options.
+            ensure!(!command.lto.is_the_wrappers, ForStock(ASKS_FOR_LIBRARY.into()));
+            given.has_other_input = true;
+        }
         let route = route::route(&command, &given);
         Ok(ImageLink {
             session,
@@ -138,6 +145,12 @@ impl<'a> ImageLink<'a> {
     pub fn doubts(&self) -> Result<Vec<Uncacheable>> {
         let mut doubts: Vec<_> = self.tools()?.iter().filter_map(|tool| tool.doubt()).collect();
         doubts.extend(self.session.keeps_files().then(|| Uncacheable::because("--save-temps")));
+        let asking = self
+            .modules
+            .iter()
+            .find(|module| module.scanned().has_requests && self.family != Family::Nvptx);
+        doubts
+            .extend(asking.map(|module| Uncacheable::about(ASKS_FOR_LIBRARY, self.origin(module))));
         if let Caching::No(doubt) = &self.route.caching {
             doubts.push(doubt.clone());
         }

@@ -71,6 +71,17 @@ impl Linker {
             }
             if !foreseen.contains(file) {
                 tracer.add_spellings_of(file);
+                // It has not been parsed, so what it had the linker seek is not known.
+                let is_library = file.extension().is_some_and(|end| end == "so" || end == "a");
+                if is_library
+                    && files::watched_type(file, session.watch)
+                        .is_ok_and(|found| found == FileType::Other)
+                {
+                    return Err(Uncacheable::about(
+                        "a script that an object asks for",
+                        file.display(),
+                    ));
+                }
             }
         }
         if flavour == Flavour::Gnu {

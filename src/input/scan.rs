@@ -3,7 +3,7 @@
 use crate::format::container::{self, Label};
 use crate::format::entries::Entries;
 use crate::format::target::{OffloadKind, Target};
-use crate::format::{FileType, assembly, bitcode, host_object};
+use crate::format::{Elf, FileType, assembly, bitcode, host_object};
 use crate::llvm::{HostBitcode, Job, Output};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use blake3::Hash;
@@ -11,7 +11,7 @@ use bstr::BString;
 use object::read::archive::ArchiveFile;
 use object::read::elf::{FileHeader, SectionHeader};
 use object::read::{ReadCache, ReadRef};
-use object::{LittleEndian as LE, elf};
+use object::{LittleEndian as LE, Object, elf};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
 use std::ffi::OsStr;
@@ -60,6 +60,8 @@ pub struct ScannedModule {
     pub label: Label,
     pub hash: Hash,
     pub is_bitcode: bool,
+    /// Whether it may ask the device linker for a library.
+    pub has_requests: bool,
     pub size: u64,
     /// How much of that is the values of variables, if it is bitcode and large enough to matter.
     pub data_size: u64,
@@ -208,6 +210,12 @@ impl Scanner<'_> {
                 label,
                 hash,
                 is_bitcode,
+                has_requests: match is_bitcode {
+                    true => bitcode::requests(bytes).is_ok_and(|names| !names.is_empty()),
+                    false => Elf::parse(bytes).is_ok_and(|elf| {
+                        elf.section_by_name(host_object::REQUESTS_SECTION).is_some()
+                    }),
+                },
                 size: bytes.len() as u64,
                 data_size: data_size.unwrap_or(0),
                 offset,
@@ -256,7 +264,8 @@ impl Scanner<'_> {
         let is_host_bitcode = file_type == FileType::Bitcode && self.device_code_for.is_none();
         object.includes_files = is_host_bitcode && assembly::includes_files(whole()?);
         if is_host_bitcode {
-            object.requests = bitcode::requests(whole()?).context("damaged bitcode")?;
+            // A name with a directory keeps the link from being stored.
+            object.requests = bitcode::requests(whole()?).unwrap_or(vec!["/unknown".into()]);
         }
         Ok(object)
     }

@@ -629,3 +629,28 @@ fn a_library_that_an_object_asks_for_counts_even_if_the_command_names_it_too() {
     project.run("cc -shared -xc /dev/null -o lib/libq.so");
     assert_misses(&project, "a shared library", "host_link", link);
 }
+
+#[test]
+fn a_link_is_not_cached_if_an_object_asks_for_a_script() {
+    let project = Project::sample("cpu22");
+    project.write("asks.c", "#pragma comment(lib, \"r\")");
+    project.write("lib/libr.so", "INPUT(-lm)");
+    project.run("clang-22 -c asks.c");
+    project.link("main.o part.o asks.o -Llib -o app").quietly();
+    assert_eq!(project.bypasses(), ["not cached: a script that an object asks for"]);
+}
+
+#[test]
+fn an_image_is_not_cached_if_its_code_asks_for_a_library() {
+    for config in ["amd19", "amd22", "cpu22-lto"] {
+        let project = Project::sample(config);
+        project.build("part.cpp", &format!("#pragma comment(lib, \"q\")\n{PART}"));
+        project.write("lib/libq.a", "!<arch>\n");
+        let args = "main.o part.o -Llib -Xoffload-linker -Llib -o app";
+        project.stock(args).passes();
+        project.link(args).passes();
+        let outcome = if config == "amd19" { "stock" } else { "not cached" };
+        let reason = format!("{outcome}: device code that asks for a library");
+        assert!(project.bypasses().contains(&reason), "{config}: {:?}", project.bypasses());
+    }
+}
