@@ -109,9 +109,9 @@ impl ImageLink<'_> {
         })?;
         let first = Needs::of(&outputs[0].bytes, 0).map_err(uncovered)?;
         for (variable, _) in first.sizes().enumerate().filter(|(_, size)| *size > MOST_IN_PARTS) {
-            let mut texts = units.iter().chain([callers]).map(|unit| &unit.output.bytes);
+            let texts = units.iter().chain([callers]).map(|unit| unit.output.bytes.as_slice());
             ensure!(
-                !texts.all(|text| accesses::is_at_fixed_offsets(text, variable)),
+                accesses::is_needed_whole(texts, variable),
                 Unplanned("stock may keep only a part of a shared variable".into())
             );
         }

@@ -17,24 +17,34 @@ pub fn by<'a>(optimised: &[u8], users: impl Iterator<Item = &'a BString>) -> Vec
     of_code(optimised, &reached_from(optimised, users))
 }
 
-/// Whether all code reaches the variable with this number only by loads and stores at fixed offsets.
-pub fn is_at_fixed_offsets(optimised: &[u8], variable: usize) -> bool {
-    let (skeleton, code): (Vec<_>, Vec<_>) =
-        definitions(optimised).partition(|found| is_skeleton(&found.name));
-    let pointer = skeleton
-        .into_iter()
-        .flat_map(|found| pointers(&optimised[found.span]))
-        .nth(variable)
-        .flatten();
-    let is_fixed = |(before, after): (&[u8], &[u8])| match before.contains_str(" = getelementptr ")
-    {
-        true => !after.contains(&b'%'),
-        false => before.contains_str(" = load ") || is_plain_store(before),
-    };
-    pointer.is_some_and(|pointer| {
-        code.iter()
-            .all(|found| uses(&optimised[found.span.clone()], pointer).into_iter().all(is_fixed))
-    })
+/// Whether these units show that a whole program would keep all of the variable with this number:
+/// something writes it, and something indexes it by a value that is not a constant.
+pub fn is_needed_whole<'a>(units: impl Iterator<Item = &'a [u8]>, variable: usize) -> bool {
+    let (mut is_written, mut is_indexed) = (false, false);
+    for text in units {
+        let (skeleton, code): (Vec<_>, Vec<_>) =
+            definitions(text).partition(|found| is_skeleton(&found.name));
+        let mut all = skeleton.into_iter().flat_map(|found| pointers(&text[found.span]));
+        let Some(pointer) = all.nth(variable).flatten() else { return false };
+        for (before, after) in code.into_iter().flat_map(|found| uses(&text[found.span], pointer)) {
+            let is_offset = before.contains_str(" = getelementptr ");
+            // LLVM does not follow an address that is handed on.
+            if before.contains_str("call ") && !before.contains_str("@llvm.")
+                || before.contains_str(" = phi ")
+                || before.contains_str(" = ptrtoint ")
+            {
+                return true;
+            }
+            is_indexed |= is_offset && after.contains(&b'%');
+            is_written |= before.starts_with(b"store ")
+                || before.contains_str(" = atomicrmw ")
+                || is_copied_to(before);
+        }
+        if is_written && is_indexed {
+            return true;
+        }
+    }
+    false
 }
 
 pub fn by_all(optimised: &[u8]) -> Vec<Access> {
@@ -54,7 +64,7 @@ fn of_code(optimised: &[u8], code: &[&[u8]]) -> Vec<Access> {
 fn in_function(function: &[u8], variable: &[u8]) -> Access {
     let access = |(before, _): (&[u8], _)| match before {
         _ if before.contains_str(" = getelementptr ") => Access::None,
-        _ if is_plain_store(before) => Access::Stores,
+        _ if is_plain_store(before) || is_copied_to(before) => Access::Stores,
         _ => Access::Loads,
     };
     uses(function, variable).into_iter().map(access).max().unwrap_or(Access::None)
@@ -85,6 +95,11 @@ fn uses<'a>(function: &'a [u8], variable: &'a [u8]) -> Vec<(&'a [u8], &'a [u8])>
         }
     }
     uses
+}
+
+/// Whether a pointer that follows this much of a line is the destination of `memcpy` or the like.
+fn is_copied_to(before: &[u8]) -> bool {
+    before.split_once_str("@llvm.mem").is_some_and(|(_, arguments)| !arguments.contains(&b','))
 }
 
 /// Whether a pointer that follows this much of a line is where a number is stored.

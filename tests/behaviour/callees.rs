@@ -384,7 +384,19 @@ fn amd_kernels_get_no_shared_memory_that_only_the_whole_program_shows_to_be_need
         KERNEL(a, own(*p) + large(*p)) KERNEL(b, own(*p) * large(*p))
         KERNEL(c, common(1)) KERNEL(d, common(2)) KERNEL(e, common(3)) KERNEL(f, common(4))
         CHOOSE(callee)";
-    for (config, source) in [("hip22", behind_a_flag), ("hip22", in_part), ("hip19", outvoted)] {
+    let with = |body| {
+        format!(
+            "struct Row {{ int at[10]; }}; __device__ Row *rows; __device__ inline int f(int x) {{ {body} }} CHOOSE(f)"
+        )
+    };
+    let others = [
+        "static SHARED struct { Row *row; int tile[8000]; } s; if (x) s.row = rows; return s.row->at[0];",
+        "static SHARED struct { int n, tile[8000]; } s; if (x) __atomic_store_n(&s.n, x, 0); return s.n;",
+        "static SHARED Row copies[800]; copies[x] = rows[x]; return x;",
+        "static SHARED int unset[8000]; return x > 99 ? unset[x] : x;",
+    ].map(with);
+    let named = [("hip22", behind_a_flag), ("hip22", in_part), ("hip19", outvoted)];
+    for (config, source) in named.into_iter().chain(others.iter().map(|text| ("hip22", &**text))) {
         let project = Project::new(config);
         project.build("main.cpp", &format!("{calling}\n{source}"));
         finely(&project, "main.o -o app").quietly();
