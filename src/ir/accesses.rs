@@ -28,9 +28,11 @@ pub fn is_needed_whole<'a>(units: impl Iterator<Item = &'a [u8]>, variable: usiz
         let Some(pointer) = all.nth(variable).flatten() else { return false };
         for (before, after) in code.into_iter().flat_map(|found| uses(&text[found.span], pointer)) {
             let is_offset = before.contains_str(" = getelementptr ");
-            // LLVM does not follow an address that is handed on.
-            if before.contains_str("call ") && !before.contains_str("@llvm.")
+            // LLVM neither follows an address that is handed on, nor touches what is volatile.
+            if before.contains_str(" volatile ")
+                || before.contains_str("call ") && !before.contains_str("@llvm.")
                 || before.contains_str(" = phi ")
+                || before.contains_str(" = addrspacecast ")
                 || before.contains_str(" = ptrtoint ")
             {
                 return true;

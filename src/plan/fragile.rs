@@ -39,7 +39,10 @@ impl Fragile {
             let mut uses = facts.users[**node].iter();
             has_pointer_call
                 && nodes[**node].global.shape == Shape::Function
-                && uses.any(|(_, how)| *how == Use::Address)
+                && uses.any(|(user, how)| {
+                    *how == Use::Address
+                        && !matches!(nodes[*user].global.shape, Shape::Structor { .. })
+                })
         };
         let behind_pointers: Vec<_> = facts.live.iter().filter(is_pointed_to).copied().collect();
         let mut followed = 0;
