@@ -1,6 +1,7 @@
 //! compile: spmd_at_link.c -o main.o
 //! compile: spmd_at_link.c -DLIB -o lib.o
-//! needs more by kernel on amd22*: 34 VGPRs for 28, in a reduction that is folded further than stock's
+//! needs more on amd22*: 34 VGPRs for 28, in a reduction that is folded further than stock's
+//! needs more by kernel on amd22*: the same
 //! prints: 9 28
 // Expected: prints "9 28". Build twice (with and without -DLIB) and link both at -O2. The first kernel turns SPMD only at link time, so the image must hold the _kernel_environment from that kernel's own unit (mode 3, not 1).
 #include <stdio.h>
