@@ -67,9 +67,11 @@ fn make_with_one_compiler_variable() {
 fn jobs_stay_within_the_jobserver_and_the_setting() {
     let project = Project::new("amd19");
     let objects: Vec<_> = (0..4).map(|n| format!("p{n}.o")).collect();
-    (0..4).for_each(|n| {
-        project.build(&format!("p{n}.cpp"), &PART.replace("part", &format!("part{n}")))
-    });
+    for n in 0..4 {
+        // Equal kernels would be compiled once.
+        let source = PART.replace("part", &format!("part{n}")).replace("*= 2", &format!("*= {n}1"));
+        project.build(&format!("p{n}.cpp"), &source);
+    }
     let link = format!(
         "{OFFLINK} {}",
         project.line(&format!(
@@ -79,9 +81,21 @@ fn jobs_stay_within_the_jobserver_and_the_setting() {
     );
     // The second recipe holds one of make's tokens for as long as the link runs.
     project.write("Makefile", format!("all: link other\nlink:\n\t+{link}; touch done\nother:\n\twhile [ ! -e done ]; do sleep 0.05; done\n"));
+    // Left alone, all four units could be done before make has handed over a token.
+    let slow_replies = r#"static int is_worker;
+    AT_START { is_worker = HAS_ARG("worker"); }
+    ssize_t write(int file, const void *bytes, size_t size) {
+      if (is_worker && size > 8) usleep(200000);
+      return REAL(write)(file, bytes, size);
+    }"#;
+    let slow_replies = injected::library(&project, slow_replies);
     let most_at_once = |make_jobs: &str, our_jobs: &str| {
         project.run("rm -rf done ../cache");
-        project.command("make").arg(make_jobs).env("OFFLINK_JOBS", our_jobs).quietly();
+        let mut make = project.command("make");
+        make.arg(make_jobs)
+            .env("OFFLINK_JOBS", our_jobs)
+            .env("LD_PRELOAD", &slow_replies)
+            .quietly();
         let trace: serde_json::Value = serde_json::from_slice(&project.read("trace.json")).unwrap();
         let units =
             trace["traceEvents"].as_array().unwrap().iter().filter(|event| event["name"] == "lto");
