@@ -157,6 +157,8 @@ impl Tracer<'_> {
                 if hidden.includes_files {
                     return Err(extract::includes_a_file(file));
                 }
+                hidden.requests.doubt(file).map_or(Ok(()), Err)?;
+                self.footprint.names.extend(hidden.requests.file_names());
                 self.footprint.files.extend(hidden.thin_members.into_iter().map(OsString::from));
             }
             // GNU ld alone opens the libraries that libraries need.

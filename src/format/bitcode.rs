@@ -78,7 +78,7 @@ pub fn may_name_section(file: &[u8], text: &str) -> Result<bool> {
 
 /// The libraries that it asks the linker for.
 pub fn requests(file: &[u8]) -> Result<Vec<BString>> {
-    let Some((table, strings)) = tables(file)? else { return Ok(Vec::new()) };
+    let (table, strings) = tables(file)?.context("it has no symbol table")?;
     let names = table.range(table.u32(68)?.into(), u64::from(table.u32(72)?) * 8)?;
     let text = |name: &[u8]| Ok(strings.range(name.u32(0)?.into(), name.u32(4)?.into())?.into());
     names.chunks(8).map(text).collect()

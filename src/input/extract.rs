@@ -6,7 +6,8 @@ use crate::format::container::Label;
 use crate::format::symbols::{self, Symbol};
 use crate::format::target::Target;
 use crate::format::{FileType, assembly};
-use crate::input::files::{InputFile, library_names, watched_type};
+use crate::input::files::{InputFile, watched_type};
+use crate::input::requests::Requests;
 use crate::input::scan::{self, Scan, ScannedModule, ScannedObject, Scanner};
 use crate::kinds;
 use crate::llvm::Job;
@@ -17,8 +18,6 @@ use anyhow::{Context, Result, ensure};
 use blake3::Hash;
 use bstr::BString;
 use serde::Serialize;
-use std::ffi::OsStr;
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -190,7 +189,9 @@ fn scan_file(
             scan
         }
     };
-    watch_requests(session, path, &scan, found);
+    let names = scan.requests.file_names().collect();
+    session.watch.include(Footprint { names, ..Footprint::default() });
+    found.doubts.extend(scan.requests.doubt(path));
     if scan.includes_files {
         found.doubts.push(includes_a_file(path));
     }
@@ -212,25 +213,13 @@ pub fn includes_a_file(input: &Path) -> Uncacheable {
     Uncacheable::about("host assembly that includes a file", input.display())
 }
 
-/// lld seeks what an object asks for as a library's name, and then as a file's.
-fn watch_requests(session: &Session, input: &Path, scan: &Scan, found: &mut Found) {
-    for name in scan.requests.iter().map(|name| OsStr::from_bytes(name)) {
-        // lld lists a path without its dots, so there is no telling which file that was.
-        if name.as_bytes().contains(&b'/') {
-            let reason = "an object that asks for a library by its path";
-            found.doubts.push(Uncacheable::about(reason, input.display()));
-        }
-        let names = library_names(name, false).into_iter().chain([name.into()]).collect();
-        session.watch.include(Footprint { names, ..Footprint::default() });
-    }
-}
-
-/// What a linker reads for an archive or a bitcode file, and does not list.
+/// What a linker reads or seeks for an archive or a bitcode file, and does not list.
 #[derive(Default)]
 pub struct HiddenReads {
     pub thin_members: Vec<PathBuf>,
     /// Whether its assembly names other files, which we cannot follow.
     pub includes_files: bool,
+    pub requests: Requests,
 }
 
 /// Fit for use after the linker has run: it does not vouch for the file to the link's watch.
@@ -254,6 +243,7 @@ pub fn hidden_reads(session: &Session, input: &Path) -> Result<HiddenReads> {
             })
         })?;
         hidden.includes_files |= scan.includes_files;
+        hidden.requests.merge(&scan.requests);
         for member in scan.thin_members.iter().map(|name| scan::thin_member_path(&path, name)) {
             hidden.thin_members.push(member.clone());
             pending.push((member, depth + 1));

@@ -3,4 +3,5 @@
 pub mod extract;
 pub mod files;
 pub mod group;
+mod requests;
 pub mod scan;

@@ -1,5 +1,6 @@
 //! Lists the device code in one file, reading no more of it than that takes.
 
+use super::requests::Requests;
 use crate::format::container::{self, Label};
 use crate::format::entries::Entries;
 use crate::format::target::{OffloadKind, Target};
@@ -13,7 +14,6 @@ use object::read::elf::{FileHeader, SectionHeader};
 use object::read::{ReadCache, ReadRef};
 use object::{LittleEndian as LE, Object, elf};
 use serde::{Deserialize, Serialize};
-use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::fs::File;
 use std::ops::Range;
@@ -38,8 +38,7 @@ pub struct Scan {
     pub thin_members: Vec<BString>,
     /// Whether the host linker, as it compiles bitcode here, reads files without saying so.
     pub includes_files: bool,
-    /// The libraries that its objects ask the linker for, as by `#pragma comment(lib, …)`.
-    pub requests: BTreeSet<BString>,
+    pub requests: Requests,
 }
 
 #[derive(Debug, Default, Clone, Serialize, Deserialize)]
@@ -52,7 +51,7 @@ pub struct ScannedObject {
     pub has_legacy_sections: bool,
     pub is_merged: bool,
     includes_files: bool,
-    requests: Vec<BString>,
+    requests: Requests,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -166,7 +165,7 @@ impl Scanner<'_> {
             let object =
                 self.object(file, FileType::of(&head), range, &mut |_, _| ()).with_context(name)?;
             scan.includes_files |= object.includes_files;
-            scan.requests.extend(object.requests.iter().cloned());
+            scan.requests.merge(&object.requests);
             scan.objects
                 .extend((!object.modules.is_empty()).then_some(ScannedObject { member, ..object }));
             return Ok(());
@@ -257,15 +256,14 @@ impl Scanner<'_> {
                     .for_each(|code| add(code.label, Some(code.offset), code.bytes));
                 (object.entries, object.is_merged) = (host.entries, host.is_merged);
                 object.has_legacy_sections = host.has_legacy_sections;
-                object.requests = host.requests;
+                object.requests = Requests::new(Some(host.requests));
             }
             _ => {}
         }
         let is_host_bitcode = file_type == FileType::Bitcode && self.device_code_for.is_none();
         object.includes_files = is_host_bitcode && assembly::includes_files(whole()?);
         if is_host_bitcode {
-            // A name with a directory keeps the link from being stored.
-            object.requests = bitcode::requests(whole()?).unwrap_or(vec!["/unknown".into()]);
+            object.requests = Requests::new(bitcode::requests(whole()?).ok());
         }
         Ok(object)
     }

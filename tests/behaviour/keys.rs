@@ -21,7 +21,7 @@ fn append_byte(project: &Project, file: &str) {
 }
 
 #[track_caller]
-fn assert_misses(project: &Project, what: &str, stage: &str, link: impl Fn() -> Command) {
+pub fn assert_misses(project: &Project, what: &str, stage: &str, link: impl Fn() -> Command) {
     link().passes();
     assert!(!project.was_hit() && project.counts(stage).1 > 0, "{what} did not miss in {stage}");
     assert!(project.read("app") == project.cold(link()), "{what} did not give a cold link's bytes");
@@ -286,24 +286,6 @@ fn a_linker_input_from_a_pipe_is_never_a_hit() {
             .passes();
         assert!(project.run("nm -D --defined-only app").contains(name));
     }
-}
-
-#[test]
-fn a_library_that_an_object_asks_for_counts_under_each_of_its_names() {
-    let project = Project::sample("cpu22");
-    project
-        .write("asks.c", "#pragma comment(lib, \"dep\")\nint dep(); int ask() { return dep(); }");
-    project.write("dep.c", "int dep() { return 1; }");
-    project.run("clang-22 -fPIC -c asks.c dep.c");
-    project.run("ar rcs libdep.a dep.o");
-    // A file that the link finds by itself must be older than the link.
-    std::thread::sleep(std::time::Duration::from_millis(50));
-    let link = || project.link("main.o part.o asks.o -L. -o app");
-    link().passes();
-    assert_eq!(project.bypasses(), [""; 0]);
-    project.run("cc -shared dep.o -o libdep.so");
-    std::thread::sleep(std::time::Duration::from_millis(50));
-    assert_misses(&project, "a shared library beside the archive", "host_link", link);
 }
 
 /// As in a reproducible squashfs image, every file under `root/` has the same times.
@@ -600,57 +582,5 @@ fn a_file_that_only_the_linker_knew_to_seek_counts_in_every_search_directory() {
         project.write(format!("early/{earlier}"), project.read("late/sub/word.o"));
         assert_misses(&project, &format!("{asking} {name}"), "host_link", || project.link(&args));
         project.run("rm -r early");
-    }
-}
-
-#[test]
-fn a_link_is_not_cached_if_an_object_asks_for_a_library_by_its_path() {
-    let project = Project::sample("cpu22");
-    project.write("asks.c", "#pragma comment(lib, \"../lib/libempty.a\")");
-    project.write("lib/libempty.a", "!<arch>\n");
-    for flags in ["", "-flto"] {
-        project.run(&format!("clang-22 -c asks.c {flags}"));
-        project.link("main.o part.o asks.o -Llib -o app").quietly();
-        assert_eq!(
-            project.bypasses(),
-            ["not cached: an object that asks for a library by its path"]
-        );
-    }
-}
-
-#[test]
-fn a_library_that_an_object_asks_for_counts_even_if_the_command_names_it_too() {
-    let project = Project::sample("cpu22");
-    project.write("asks.c", "#pragma comment(lib, \"q\")");
-    project.write("lib/libq.a", "!<arch>\n");
-    project.run("clang-22 -c asks.c");
-    let link = || project.link("main.o part.o asks.o -Llib lib/libq.a -o app");
-    link().quietly();
-    project.run("cc -shared -xc /dev/null -o lib/libq.so");
-    assert_misses(&project, "a shared library", "host_link", link);
-}
-
-#[test]
-fn a_link_is_not_cached_if_an_object_asks_for_a_script() {
-    let project = Project::sample("cpu22");
-    project.write("asks.c", "#pragma comment(lib, \"r\")");
-    project.write("lib/libr.so", "INPUT(-lm)");
-    project.run("clang-22 -c asks.c");
-    project.link("main.o part.o asks.o -Llib -o app").quietly();
-    assert_eq!(project.bypasses(), ["not cached: a script that an object asks for"]);
-}
-
-#[test]
-fn an_image_is_not_cached_if_its_code_asks_for_a_library() {
-    for config in ["amd19", "amd22", "cpu22-lto"] {
-        let project = Project::sample(config);
-        project.build("part.cpp", &format!("#pragma comment(lib, \"q\")\n{PART}"));
-        project.write("lib/libq.a", "!<arch>\n");
-        let args = "main.o part.o -Llib -Xoffload-linker -Llib -o app";
-        project.stock(args).passes();
-        project.link(args).passes();
-        let outcome = if config == "amd19" { "stock" } else { "not cached" };
-        let reason = format!("{outcome}: device code that asks for a library");
-        assert!(project.bypasses().contains(&reason), "{config}: {:?}", project.bypasses());
     }
 }

@@ -31,6 +31,7 @@ mod passing_faults;
 mod properties;
 mod registration;
 mod remote;
+mod requests;
 mod resolution;
 mod slurm;
 mod steady_keys;
