@@ -73,6 +73,10 @@ impl Linker {
 }
 
 impl Linked {
+    pub fn has_read(&self, path: &Path) -> bool {
+        self.read.iter().flatten().any(|read| without_dots(read) == without_dots(path))
+    }
+
     /// The objects and archives that the linker found by rules of its own.
     pub fn unforeseen(&self, foreseen: &[InputFile], watch: &Watch) -> Vec<InputFile> {
         let names: HashSet<_> = foreseen.iter().map(|file| without_dots(&file.path)).collect();

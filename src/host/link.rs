@@ -11,12 +11,12 @@ use crate::exec::Printed;
 use crate::exec::interrupt::{Doomed, Temporary};
 use crate::format::depfile;
 use crate::input::extract::{self, Module};
-use crate::input::files::Inputs;
+use crate::input::files::{InputFile, Inputs};
 use crate::kinds;
 use crate::output::{Destination, OutputFile};
 use crate::session::Session;
 use crate::stage::{Basis, Staged, Uncacheable};
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -140,12 +140,30 @@ impl HostLink<'_> {
         let known: HashSet<_> = self.modules.iter().map(|module| &module.path).collect();
         let mut files = linked.unforeseen(&self.inputs.files, watch);
         files.retain(|file| !known.contains(&file.path));
+        self.check_for_namesakes(&files, linked)?;
         // Hashing a new file now would not tell what the linker saw.
         let new = files.iter().find(|file| !watch.is_vouched_for(&file.path));
         let doubt = new.map(|file| elf_linker::changed(&file.path));
         let mut modules = extract::extract(self.session, &files, None)?;
         modules.basis.doubts.extend(doubt);
         Ok(modules)
+    }
+
+    /// Linkers differ in where they first seek a name that a script gives.
+    fn check_for_namesakes(&self, unforeseen: &[InputFile], linked: &Linked) -> Result<()> {
+        let sources = self.modules.iter().map(|module| &self.inputs.files[module.input]);
+        for InputFile { path, .. } in sources.filter(|file| file.arg.is_none()) {
+            let namesake = unforeseen.iter().find(|file| file.path.file_name() == path.file_name());
+            if let Some(taken) = namesake.filter(|_| !linked.has_read(path)) {
+                bail!(
+                    "the host linker took {}, but the device code came from {}; \
+                     give its full path in the linker script",
+                    taken.path.display(),
+                    path.display()
+                );
+            }
+        }
+        Ok(())
     }
 
     /// Takes the scratch directory's name out of the map.

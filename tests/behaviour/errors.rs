@@ -115,3 +115,21 @@ fn objects_of_an_incompatible_version_are_refused() {
     refused(&new, "main.o old.o", &["old.o was compiled by LLVM 19 or earlier"]);
     refused(&old, "main.o new.o", &["new.o was compiled by LLVM 21 or later"]);
 }
+
+#[test]
+fn device_code_never_comes_from_a_namesake_of_the_archive_that_the_linker_took() {
+    let project = Project::sample("cpu22-lto");
+    project.write("sub/script", "INPUT(libpart.a)");
+    project.run("ar rcs sub/libpart.a part.o");
+    project.write("../part.cpp", PART.replace("x *= 2", "x *= 3"));
+    // The same inode gives the kernel the same name.
+    project.run("cp ../part.cpp part.cpp");
+    project.compile("part.cpp");
+    project.run("ar rcs libpart.a part.o");
+    project.link("main.o sub/script -o app").quietly();
+    assert_eq!(project.output_of("app"), "42");
+    // mold 1 does not look beside the script.
+    project
+        .link("main.o sub/script -fuse-ld=mold -o app")
+        .fails_with(&["sub/libpart.a", "full path"]);
+}
