@@ -64,6 +64,8 @@ impl Linker {
         let read = if flavour == Flavour::Lld { &as_opened(listed, &inputs) } else { listed };
         let foreseen = inputs.files.iter().map(|file| &file.path).chain(&inputs.other_files);
         let foreseen: HashSet<_> = foreseen.collect();
+        let of_options: HashSet<_> =
+            line.all(Role::ReadsFile).map(|arg| arg.path().file_name()).collect();
         for file in read {
             tracer.add_file(file)?;
             if !named.contains(file.as_path()) {
@@ -72,8 +74,7 @@ impl Linker {
             if !foreseen.contains(file) {
                 tracer.add_spellings_of(file);
                 // It has not been parsed, so what it had the linker seek is not known.
-                let is_library = file.extension().is_some_and(|end| end == "so" || end == "a");
-                if is_library
+                if !of_options.contains(&file.file_name())
                     && files::watched_type(file, session.watch)
                         .is_ok_and(|found| found == FileType::Other)
                 {

@@ -51,11 +51,13 @@ fn a_library_that_an_object_asks_for_counts_even_if_the_command_names_it_too() {
 #[test]
 fn a_link_is_not_cached_if_an_object_asks_for_a_script() {
     let project = Project::sample("cpu22");
-    project.write("asks.c", "#pragma comment(lib, \"r\")");
-    project.write("lib/libr.so", "INPUT(-lm)");
-    project.run("clang-22 -c asks.c");
-    project.link("main.o part.o asks.o -Llib -o app").quietly();
-    assert_eq!(project.bypasses(), ["not cached: a script that an object asks for"]);
+    for (name, script) in [("r", "lib/libr.so"), ("more.ld", "lib/more.ld")] {
+        project.write("asks.c", format!("#pragma comment(lib, \"{name}\")"));
+        project.write(script, "INPUT(-lm)");
+        project.run("clang-22 -c asks.c");
+        project.link("main.o part.o asks.o -Llib -o app").quietly();
+        assert_eq!(project.bypasses(), ["not cached: a script that an object asks for"]);
+    }
 }
 
 #[test]
