@@ -2,6 +2,7 @@
 
 use object::elf;
 use serde::{Deserialize, Serialize};
+use std::collections::BTreeSet;
 use std::fmt;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -121,6 +122,16 @@ impl Target {
                 && self.id_features().all(|needed| image.id_features().any(|has| has == needed))
         };
         self.triple == image.triple && (self.arch.is_empty() || fits())
+    }
+
+    /// The target with the features of both, if they are of one processor and do not conflict.
+    pub fn narrowed_to(&self, other: &Target) -> Option<Target> {
+        let features: BTreeSet<_> = self.id_features().chain(other.id_features()).collect();
+        let names: BTreeSet<_> = features.iter().map(|f| f.trim_end_matches(['+', '-'])).collect();
+        let is_alike = self.triple == other.triple && self.processor() == other.processor();
+        let arch = [self.processor()].into_iter().chain(features.iter().copied());
+        (is_alike && names.len() == features.len())
+            .then(|| Target::new(&self.triple, &Vec::from_iter(arch).join(":")))
     }
 
     /// A name for files, free of anything that a tool could misread.

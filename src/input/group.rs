@@ -3,7 +3,8 @@
 use crate::format::target::{Family, OffloadKind, Target};
 use crate::input::extract::Module;
 use crate::session::ForStock;
-use anyhow::Result;
+use crate::toolchain::Profile;
+use anyhow::{Result, ensure};
 use std::collections::BTreeSet;
 
 pub struct Group {
@@ -15,7 +16,7 @@ pub struct Group {
 
 /// The result does not depend on the order of the inputs. Later architectures come first, as with
 /// stock, since runtimes take the first image that fits.
-pub fn group(modules: &[Module], wanted: &[String]) -> Result<Vec<Group>> {
+pub fn group(modules: &[Module], wanted: &[String], profile: Profile) -> Result<Vec<Group>> {
     let is_wanted = |target: &Target| {
         wanted.contains(if target.arch.is_empty() { &target.triple } else { &target.arch })
     };
@@ -23,13 +24,17 @@ pub fn group(modules: &[Module], wanted: &[String]) -> Result<Vec<Group>> {
     let starts_image = |module: &&Module| {
         !module.is_lazy || is_wanted(&module.label().target) && module.registered().next().is_some()
     };
-    let targets: BTreeSet<_> =
-        modules.iter().filter(starts_image).map(|module| &module.label().target).collect();
-    // Beside gfx90a:xnack+, a plain gfx90a image would lack kernels that the program registers.
-    let is_most_specific =
-        |target: &&&Target| !targets.iter().any(|other| other != *target && target.runs_on(other));
+    let started = modules.iter().filter(starts_image).map(|module| module.label().target.clone());
+    let started: BTreeSet<_> = started.collect();
+    let targets = narrowed(&started, modules.iter().map(|module| &module.label().target).collect());
+    if !profile.takes_all_members {
+        // Stock narrows an image only for a member that it takes, as it does those with kernels.
+        let sure = modules.iter().filter(|m| !m.is_lazy || m.registered().next().is_some());
+        let surely = narrowed(&started, sure.map(|module| &module.label().target).collect());
+        ensure!(surely == targets, ForStock("archive members for a narrower target ID".into()));
+    }
 
-    let group = |target: &&Target| {
+    let group = |target: &Target| {
         let mut modules: Vec<_> = modules
             .iter()
             .filter(|module| module.label().target.runs_on(target))
@@ -42,9 +47,21 @@ pub fn group(modules: &[Module], wanted: &[String]) -> Result<Vec<Group>> {
         let family = target
             .family()
             .ok_or_else(|| ForStock(format!("device target {}", target.machine())))?;
-        Ok(Group { target: (*target).clone(), family, modules })
+        Ok(Group { target: target.clone(), family, modules })
     };
-    targets.iter().rev().filter(is_most_specific).map(group).collect()
+    targets.iter().rev().map(group).collect()
+}
+
+/// `started`, each with as many features of `others` as it can have. Beside code for
+/// `gfx90a:xnack+`, a plain `gfx90a` image would lack kernels that the program registers.
+fn narrowed(started: &BTreeSet<Target>, others: BTreeSet<&Target>) -> BTreeSet<Target> {
+    let mut all = started.clone();
+    for other in others {
+        all.extend(Vec::from_iter(all.iter().filter_map(|target| target.narrowed_to(other))));
+    }
+    let is_narrowest =
+        |target: &&Target| !all.iter().any(|other| other != *target && target.runs_on(other));
+    all.iter().filter(is_narrowest).cloned().collect()
 }
 
 /// A warning for each architecture that was asked for, but for which no input has code.
