@@ -38,7 +38,9 @@ pub enum Need {
     IfOfUse,
     /// Also if it replaces a weak definition.
     IfOfUseOrStronger,
-    /// The same where stock takes every member: unless it repeats a strong definition.
+    /// Also if LLVM 19's wrapper would take it.
+    IfItSeemsWanted,
+    /// Where stock takes every member: unless it repeats a strong definition.
     UnlessRepeated,
 }
 
@@ -86,6 +88,7 @@ impl Taken<'_> {
             _ if meets(true) => may_repeat() && (registers_new() || self.seems_wanted(candidate)),
             Need::IfOfUse => is_of_use(),
             Need::IfOfUseOrStronger => is_of_use() || meets(false),
+            Need::IfItSeemsWanted => is_of_use() || meets(false) || self.seems_wanted(candidate),
         }
     }
 

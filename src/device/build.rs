@@ -1,5 +1,6 @@
 //! Makes an image that is not in the cache: split if it can be, else whole.
 
+use super::candidates::Unwanted;
 use super::image_link::{Built, ImageLink};
 use super::route::Caching;
 use super::selection::{Selection, complained_of};
@@ -17,7 +18,6 @@ use crate::session::ForStock;
 use crate::stage::{Basis, Uncacheable};
 use anyhow::{Context, Result, anyhow};
 use bstr::{BString, ByteSlice};
-use std::collections::BTreeSet;
 
 const FAILED_TOOL: &str = "a tool that failed on the units";
 
@@ -49,21 +49,25 @@ impl ImageLink<'_> {
 
     /// `grain` is `None` for a whole image.
     pub(super) fn build(&self, grain: Option<Grain>) -> Result<Built> {
-        let (symbols, mut roots, mut unwanted) = (self.symbols()?, self.roots(), BTreeSet::new());
+        let (symbols, mut roots) = (self.symbols()?, self.roots());
+        let (mut unwanted, mut last_error) = (Unwanted::default(), None);
         loop {
             let selection = Selection::new(self, &symbols, &roots, &unwanted);
             match self.build_from(&selection, grain) {
-                Ok(Ok(built)) => return Ok(built),
+                Ok(Ok(mut built)) => {
+                    built.image.left_out_after = last_error;
+                    return Ok(built);
+                }
                 Ok(Err(hidden)) => roots.extend(hidden),
                 Err(error) => {
                     // A member that nothing needs must not fail the link with its own undefined symbols.
-                    let culprits = selection.optional_members_behind(&error);
-                    if culprits.is_subset(&unwanted) {
+                    let may_help = unwanted.add(self, selection.optional_members_behind(&error));
+                    if !may_help {
                         let error = selection.explain(error);
                         return Err(error)
                             .with_context(|| format!("device link for {}", self.target));
                     }
-                    unwanted.extend(culprits);
+                    last_error = Some(selection.describe_undefined(&error).trim_end().to_owned());
                 }
             }
         }
@@ -132,7 +136,7 @@ impl ImageLink<'_> {
     /// How many units the image would have.
     pub(super) fn count_units(&self) -> Result<Result<usize, Refusal>> {
         let symbols = self.symbols()?;
-        let selection = Selection::new(self, &symbols, &self.roots(), &BTreeSet::new());
+        let selection = Selection::new(self, &symbols, &self.roots(), &Unwanted::default());
         selection.check()?;
         Ok(match (self.session.settings.split, self.obstacle(&selection)) {
             (_, Some(refusal)) => Err(refusal),

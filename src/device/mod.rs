@@ -7,6 +7,7 @@
 mod assemble;
 mod build;
 mod callees;
+mod candidates;
 mod command;
 pub mod coverage;
 mod diagnostics;
@@ -60,6 +61,8 @@ pub struct Image {
     pub side_files: Vec<OutputFile>,
     /// What archive members that were left out would register, were the host link to take them.
     pub left_out: Vec<BString>,
+    /// The error that they gave, if they were tried.
+    pub left_out_after: Option<String>,
     units: usize,
     /// Why it was not split, and the number among the link's modules of the one at fault.
     refusal: Option<crate::obstacle::Refusal>,
@@ -67,8 +70,19 @@ pub struct Image {
 
 impl Image {
     pub fn new(target: Target, kinds: Vec<OffloadKind>, bytes: BString) -> Image {
-        let (diagnostics, side_files, left_out) = Default::default();
-        Image { target, kinds, bytes, diagnostics, side_files, left_out, units: 0, refusal: None }
+        let (diagnostics, side_files, left_out, left_out_after, units, refusal) =
+            Default::default();
+        Image {
+            target,
+            kinds,
+            bytes,
+            diagnostics,
+            side_files,
+            left_out,
+            left_out_after,
+            units,
+            refusal,
+        }
     }
 }
 

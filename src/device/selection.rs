@@ -1,13 +1,14 @@
 //! The modules that go into one image, and the checks that speak of them by the user's file names.
 
 use super::Image;
+use super::candidates::{Unwanted, allows_duplicates, candidates};
 use super::image_link::ImageLink;
 use crate::exec::ToolFailed;
 use crate::format::names;
 use crate::format::symbols::{Symbol, Visibility};
-use crate::format::target::{Family, OffloadKind};
+use crate::format::target::OffloadKind;
 use crate::input::extract::Module;
-use crate::resolve::{self, Candidate, Fate, Need, Resolution};
+use crate::resolve::{self, Fate, Resolution};
 use crate::ui;
 use anyhow::{Result, bail};
 use bstr::{BString, ByteSlice};
@@ -34,11 +35,6 @@ fn defined_names<'a>(symbols: impl Iterator<Item = &'a Symbol>) -> HashSet<&'a B
     symbols.filter(|symbol| symbol.defined && !symbol.local).map(|symbol| &symbol.name).collect()
 }
 
-/// Where stock takes the first of two definitions in silence, its users may rely on that.
-fn allows_duplicates(link: &ImageLink) -> bool {
-    link.command.lto.is_the_wrappers || link.family == Family::Nvptx
-}
-
 /// The words of the lines in which a linker says that a symbol is undefined.
 pub fn complained_of(error: &anyhow::Error) -> impl Iterator<Item = &[u8]> {
     let lines =
@@ -56,33 +52,13 @@ pub fn complained_of(error: &anyhow::Error) -> impl Iterator<Item = &[u8]> {
 }
 
 impl<'a> Selection<'a> {
-    /// The archive members in `unwanted` are taken only if something speaks for them.
     pub fn new(
         link: &'a ImageLink<'a>,
         symbols: &'a [Vec<Symbol>],
         roots: &[BString],
-        unwanted: &BTreeSet<usize>,
+        unwanted: &Unwanted,
     ) -> Self {
-        let candidate = |(number, module): (usize, &'a Module)| Candidate {
-            symbols: &symbols[number],
-            registered: module.registered().collect(),
-            is_bitcode: module.scanned().is_bitcode,
-            may_repeat: allows_duplicates(link) && !unwanted.contains(&number),
-            need: match module.label().kind {
-                _ if !module.is_lazy => Need::Always,
-                OffloadKind::None => Need::IfReferenced,
-                _ => match (
-                    link.session.toolchain.profile.takes_all_members,
-                    unwanted.contains(&number),
-                ) {
-                    (true, false) => Need::UnlessRepeated,
-                    (true, true) | (false, false) => Need::IfOfUseOrStronger,
-                    // Stock would leave it out, and so would link.
-                    (false, true) => Need::IfOfUse,
-                },
-            },
-        };
-        let candidates: Vec<_> = link.modules.iter().enumerate().map(candidate).collect();
+        let candidates = candidates(link, symbols, unwanted);
         let order = resolve::select(&candidates, roots);
         let taken = |&number: &usize| Taken {
             number,
@@ -230,6 +206,12 @@ impl<'a> Selection<'a> {
 
     /// Linkers know only our temporary files, so say which of the user's are at fault.
     pub fn explain(&self, error: anyhow::Error) -> anyhow::Error {
+        let undefined = self.describe_undefined(&error);
+        if undefined.is_empty() { error } else { anyhow::anyhow!("{undefined}{error:#}") }
+    }
+
+    /// A line for each symbol.
+    pub fn describe_undefined(&self, error: &anyhow::Error) -> String {
         let describe = |(name, users): (&BString, Vec<Taken>)| {
             let users: Vec<_> = users.iter().map(|taken| self.link.origin(taken.module)).collect();
             format!(
@@ -238,7 +220,6 @@ impl<'a> Selection<'a> {
                 ui::abridged(&users, 5)
             )
         };
-        let undefined: String = self.undefined_in(&error).map(describe).collect();
-        if undefined.is_empty() { error } else { anyhow::anyhow!("{undefined}{error:#}") }
+        self.undefined_in(error).map(describe).collect()
     }
 }

@@ -4,8 +4,9 @@ use super::Fields;
 use super::target::OffloadKind;
 use anyhow::{Context, Result};
 use bstr::BString;
-use object::{Object, ObjectSection, ObjectSymbol, ReadRef, RelocationTarget};
+use object::{Object, ObjectKind, ObjectSection, ObjectSymbol, ReadRef, RelocationTarget, Section};
 use serde::{Deserialize, Serialize};
+use std::collections::HashMap;
 
 /// CUDA and HIP mark with this a variable that another file defines.
 const EXTERN_FLAG: u32 = 8;
@@ -71,26 +72,71 @@ impl Entries {
         }
     }
 
+    /// Reads those of an object, or of a linked program.
     pub fn read<'data, R: ReadRef<'data>>(file: &object::File<'data, R>) -> Result<Entries> {
         let mut entries = Entries::default();
         for section in file.sections() {
             let Some(kind) = section.name().ok().and_then(section_kind) else { continue };
             let table = section.data()?;
             // A long entry has a version where a short one has a pointer, zero until it is linked.
-            let is_long = table.u16(8).is_ok_and(|version| version != 0);
+            let is_long = match file.kind() {
+                ObjectKind::Relocatable => table.u16(8).is_ok_and(|version| version != 0),
+                _ => table.u16(8).is_ok_and(|version| version == 1) && table.u64(0)? == 0,
+            };
             let (size, name_at, flags_at) = if is_long { (56, 24, 12) } else { (32, 8, 24) };
-            for (offset, relocation) in section.relocations().filter(|(at, _)| at % size == name_at)
-            {
-                let RelocationTarget::Symbol(symbol) = relocation.target() else { continue };
-                let symbol = file.symbol_by_index(symbol)?;
-                let strings = symbol.section_index().context("an offload entry has no name")?;
-                let strings = file.section_by_index(strings)?.data()?;
-                let name =
-                    strings.c_string(symbol.address().wrapping_add_signed(relocation.addend()))?;
+            let is_name = |offset: u64| offset % size == name_at;
+            let names = match file.kind() {
+                ObjectKind::Relocatable => strings_by_symbol(file, &section, is_name)?,
+                _ => strings_by_address(file, &section, is_name)?,
+            };
+            for (offset, name) in names {
                 let entry = table.range(offset - name_at, size)?;
                 entries.add(kind, is_long.then_some(entry.u16(10)?), entry.u32(flags_at)?, name);
             }
         }
         Ok(entries)
     }
+}
+
+/// Offsets in a section, each with the string that the pointer there leads to.
+type Strings<'data> = Vec<(u64, &'data [u8])>;
+
+fn strings_by_symbol<'data, R: ReadRef<'data>>(
+    file: &object::File<'data, R>,
+    table: &Section<'data, '_, R>,
+    is_pointer: impl Fn(u64) -> bool,
+) -> Result<Strings<'data>> {
+    let mut found = Vec::new();
+    for (offset, relocation) in table.relocations().filter(|(offset, _)| is_pointer(*offset)) {
+        let RelocationTarget::Symbol(symbol) = relocation.target() else { continue };
+        let symbol = file.symbol_by_index(symbol)?;
+        let strings = symbol.section_index().context("an offload entry has no name")?;
+        let strings = file.section_by_index(strings)?.data()?;
+        let place = symbol.address().wrapping_add_signed(relocation.addend());
+        found.push((offset, strings.c_string(place)?));
+    }
+    Ok(found)
+}
+
+fn strings_by_address<'data, R: ReadRef<'data>>(
+    file: &object::File<'data, R>,
+    table: &Section<'data, '_, R>,
+    is_pointer: impl Fn(u64) -> bool,
+) -> Result<Strings<'data>> {
+    let relocations = file.dynamic_relocations().into_iter().flatten();
+    let addends = relocations.filter(|(_, relocation)| !relocation.has_implicit_addend());
+    let addends: HashMap<_, _> = addends.map(|(at, to)| (at, to.addend() as u64)).collect();
+    let mut found = Vec::new();
+    for offset in (0..table.size()).filter(|offset| is_pointer(*offset)) {
+        let in_place = table.data()?.u64(offset)?;
+        let address = addends.get(&(table.address() + offset)).copied().unwrap_or(in_place);
+        let holds_it = |section: &Section<'data, '_, R>| {
+            section.address() != 0
+                && (section.address()..section.address() + section.size()).contains(&address)
+        };
+        if let Some(strings) = file.sections().find(holds_it) {
+            found.push((offset, strings.data()?.c_string(address - strings.address())?));
+        }
+    }
+    Ok(found)
 }

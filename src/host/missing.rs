@@ -2,12 +2,15 @@
 //! only when it ran, so the link fails instead.
 
 use crate::device::Image;
+use crate::format::entries::Entries;
 use crate::format::names;
 use crate::input::extract::Module;
 use aho_corasick::AhoCorasick;
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use bstr::BString;
+use object::ReadCache;
 use std::collections::HashSet;
+use std::fs::File;
 use std::path::Path;
 
 /// `unforeseen` are the modules of the files that the linker found by rules of its own.
@@ -19,32 +22,43 @@ pub fn check(
 ) -> Result<()> {
     let left_out: HashSet<_> = images.iter().flat_map(|image| &image.left_out).collect();
     let skipped = registered(modules).filter(|(_, name)| left_out.contains(name));
-    let suspects: Vec<_> = skipped.chain(registered(unforeseen)).collect();
+    let mut suspects: Vec<_> = skipped.chain(registered(unforeseen)).collect();
     if suspects.is_empty() || !program.is_file() {
         return Ok(());
     }
     let names = AhoCorasick::new(suspects.iter().map(|(_, name)| name))?;
     let found = images.iter().flat_map(|image| names.find_overlapping_iter(image.bytes.as_slice()));
     let in_image: HashSet<_> = found.map(|found| suspects[found.pattern().as_usize()].1).collect();
-    let absent: Vec<_> = suspects.iter().filter(|(_, name)| !in_image.contains(name)).collect();
-    if absent.is_empty() {
+    suspects.retain(|(_, name)| !in_image.contains(name));
+    if suspects.is_empty() {
         return Ok(());
     }
 
-    let strings =
-        AhoCorasick::new(absent.iter().map(|(_, name)| [name.as_slice(), b"\0"].concat()))?;
-    if let Some(found) = strings.stream_find_iter(std::fs::File::open(program)?).next() {
-        let (module, name) = absent[found?.pattern().as_usize()];
-        bail!(
-            "the host linker took {}, which registers {}, but its device code could not be linked; \
-             name it on the command line, and check that no other file defines its device symbols",
-            module.origin(),
-            names::for_people(name)
-        );
-    }
-    Ok(())
+    let unreadable = || format!("cannot read the offload entries of {}", program.display());
+    let in_program = registered_by(program).with_context(unreadable)?;
+    let Some((module, name)) = suspects.iter().find(|(_, name)| in_program.contains(*name)) else {
+        return Ok(());
+    };
+    let cause = images.iter().find_map(|image| image.left_out_after.as_deref());
+    bail!(
+        "the host linker took {}, which registers {}, but its device code could not be linked{}",
+        module.origin(),
+        names::for_people(name),
+        match cause {
+            Some(error) => format!(": {error}"),
+            None => "; name it on the command line, and check that no other file defines its \
+                     device symbols"
+                .into(),
+        }
+    )
 }
 
 fn registered(modules: &[Module]) -> impl Iterator<Item = (&Module, &BString)> {
     modules.iter().flat_map(|module| module.registered().map(move |name| (module, name)))
+}
+
+fn registered_by(program: &Path) -> Result<HashSet<BString>> {
+    let reader = ReadCache::new(File::open(program)?);
+    let entries = Entries::read(&object::File::parse(&reader)?)?;
+    Ok(entries.names.into_iter().map(|(_, name)| name).collect())
 }

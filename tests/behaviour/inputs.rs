@@ -6,7 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 
 /// Links twice, and runs the result.
 #[track_caller]
-fn works(project: &Project, inputs: &str) {
+pub fn works(project: &Project, inputs: &str) {
     let link = format!("{inputs} -o app");
     project.link(&link).quietly();
     assert_eq!(project.bypasses(), [""; 0], "{inputs}");
@@ -60,39 +60,6 @@ fn device_code_is_found_wherever_the_host_linker_finds_the_object() {
             &format!("main.o -Wl,--sysroot=/ -L={}/root/libs -lpart", project.dir.display()),
         );
     }
-}
-
-#[test]
-fn all_device_code_may_be_in_archives() {
-    for config in ["cpu19-lto", "cpu22-lto"] {
-        let project = Project::sample(config);
-        project.write(
-            "host.cpp",
-            "#include <stdio.h>\nint part(int); int main() { printf(\"%d\", part(21)); }",
-        );
-        project.run("c++ -c host.cpp");
-        project.run("ar rcs libpart.a part.o");
-        works(&project, "host.o libpart.a");
-    }
-}
-
-#[test]
-fn archive_members_that_the_program_does_not_use_do_no_harm() {
-    let project = Project::sample("cpu22-lto");
-    let declared = |code| {
-        format!("#pragma omp begin declare target\n{code}\n#pragma omp end declare target\n")
-    };
-    project.build(
-        "unused.cpp",
-        &declared("int nowhere(); __attribute__((used)) int unused() { return nowhere(); }"),
-    );
-    project.build(
-        "original.cpp",
-        &(declared("int replaced() { return 1; }") + &PART.replace("part", "spare")),
-    );
-    project.build("mock.cpp", &declared("int replaced() { return 2; }"));
-    project.run("ar rcs libmore.a unused.o original.o");
-    works(&project, "main.o part.o mock.o libmore.a");
 }
 
 #[test]
@@ -215,33 +182,6 @@ fn options_for_the_host_linker_reach_it() {
     project.link("main.o part.o -Wl,--build-id=uuid -o app").quietly();
     assert_eq!(project.bypasses(), ["not cached: linker option --build-id"]);
     project.link("main.o part.o -o /dev/null").quietly();
-}
-
-#[test]
-fn the_images_do_not_depend_on_the_order_of_target_ids() {
-    let mut project = Project::new("hip22");
-    project.config.flags = project.config.flags.replace("--offload-arch=gfx90a", "");
-    for (name, archs) in
-        [("any", "gfx90a"), ("on", "gfx90a:xnack+"), ("pair", "gfx900,gfx9-generic")]
-    {
-        project.write(format!("{name}.cu"), format!("extern \"C\" __global__ void {name}() {{}}"));
-        project.compile(&format!("{name}.cu --offload-arch={archs}"));
-    }
-    project.run("ar rcs libany.a any.o");
-    let images =
-        |inputs: &str| {
-            project.link(&format!("{inputs} -shared -o app")).passes();
-            let listed = project.json("inspect app");
-            Vec::from_iter(
-                listed.as_array().unwrap().iter().map(|image| {
-                    format!("{} {}", image["arch"], image["kernels"]).replace('"', "")
-                }),
-            )
-        };
-    for inputs in ["any.o on.o", "on.o any.o", "on.o libany.a"] {
-        assert_eq!(images(inputs), ["gfx90a:xnack+ [any,on]"]);
-    }
-    assert_eq!(images("pair.o"), ["gfx900 [pair]", "gfx9-generic [pair]"]);
 }
 
 #[test]

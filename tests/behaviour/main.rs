@@ -23,6 +23,7 @@ mod injected;
 mod inputs;
 mod ir_text;
 mod keys;
+mod members;
 mod modules;
 mod obstacles;
 mod original;

@@ -1,0 +1,69 @@
+//! How readily an image takes each module: as stock does, but for archive members that fail to link.
+
+use super::image_link::ImageLink;
+use crate::format::symbols::Symbol;
+use crate::format::target::{Family, OffloadKind};
+use crate::input::extract::Module;
+use crate::resolve::{Candidate, Need};
+use std::collections::BTreeSet;
+
+/// The archive members whose undefined symbols have failed a link, by their numbers.
+#[derive(Default)]
+pub struct Unwanted {
+    /// These are still taken if the host may use them.
+    once: BTreeSet<usize>,
+    /// These only if device code refers to them.
+    twice: BTreeSet<usize>,
+}
+
+impl Unwanted {
+    /// Returns whether another try might take fewer members.
+    pub fn add(&mut self, link: &ImageLink, culprits: BTreeSet<usize>) -> bool {
+        let is_repeat = culprits.is_subset(&self.once) && !would_stock_make_image(link);
+        let list = if is_repeat { &mut self.twice } else { &mut self.once };
+        let is_news = !culprits.is_subset(list);
+        list.extend(culprits);
+        is_news
+    }
+}
+
+/// If all its offload code is in archives, only some versions do, and only for GPUs.
+fn would_stock_make_image(link: &ImageLink) -> bool {
+    let starts_one = |module: &Module| !module.is_lazy && module.label().kind != OffloadKind::None;
+    link.session.toolchain.profile.takes_all_members && link.family != Family::Cpu
+        || link.modules.iter().any(starts_one)
+}
+
+/// Where stock takes the first of two definitions in silence, its users may rely on that.
+pub fn allows_duplicates(link: &ImageLink) -> bool {
+    link.command.lto.is_the_wrappers || link.family == Family::Nvptx
+}
+
+/// One for each of the link's modules.
+pub fn candidates<'a>(
+    link: &'a ImageLink,
+    symbols: &'a [Vec<Symbol>],
+    unwanted: &Unwanted,
+) -> Vec<Candidate<'a>> {
+    let candidate = |(number, module): (usize, &'a Module)| {
+        let is_unwanted = unwanted.once.contains(&number);
+        let is_plain = module.label().kind == OffloadKind::None;
+        let need = match (link.session.toolchain.profile.takes_all_members, is_unwanted) {
+            _ if !module.is_lazy => Need::Always,
+            _ if is_plain || unwanted.twice.contains(&number) => Need::IfReferenced,
+            (true, false) => Need::UnlessRepeated,
+            (true, true) => Need::IfOfUseOrStronger,
+            (false, false) => Need::IfItSeemsWanted,
+            // Stock would leave it out, and so would link.
+            (false, true) => Need::IfOfUse,
+        };
+        Candidate {
+            symbols: &symbols[number],
+            registered: module.registered().collect(),
+            is_bitcode: module.scanned().is_bitcode,
+            may_repeat: allows_duplicates(link) && !is_unwanted,
+            need,
+        }
+    };
+    link.modules.iter().enumerate().map(candidate).collect()
+}

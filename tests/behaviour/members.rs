@@ -1,0 +1,126 @@
+//! Which images a program gets, and which archive members go into them.
+
+use crate::inputs::works;
+use crate::support::*;
+
+fn declared(code: &str) -> String {
+    format!("#pragma omp begin declare target\n{code}\n#pragma omp end declare target\n")
+}
+
+#[test]
+fn all_device_code_may_be_in_archives() {
+    for config in ["cpu19-lto", "cpu22-lto"] {
+        let project = Project::sample(config);
+        project.write(
+            "host.cpp",
+            "#include <stdio.h>\nint part(int); int main() { printf(\"%d\", part(21)); }",
+        );
+        project.run("c++ -c host.cpp");
+        project.run("ar rcs libpart.a part.o");
+        works(&project, "host.o libpart.a");
+    }
+}
+
+#[test]
+fn archive_members_that_the_program_does_not_use_do_no_harm() {
+    let project = Project::sample("cpu22-lto");
+    project.build(
+        "unused.cpp",
+        &declared("int nowhere(); __attribute__((used)) int unused() { return nowhere(); }"),
+    );
+    project.build(
+        "original.cpp",
+        &(declared("int replaced() { return 1; }") + &PART.replace("part", "spare")),
+    );
+    project.build("mock.cpp", &declared("int replaced() { return 2; }"));
+    project.run("ar rcs libmore.a unused.o original.o");
+    works(&project, "main.o part.o mock.o libmore.a");
+}
+
+#[test]
+fn a_member_that_cannot_be_linked_matters_only_if_the_host_takes_it() {
+    for config in ["cpu19-lto", "cpu22", "amd19", "nv19-lto"] {
+        let project = Project::new(config);
+        project.build("part.cpp", &(declared("int hook();") + &PART.replace("*= 2", "= hook()")));
+        project.write("tool.cpp", "#include <stdio.h>\nint main() { puts(\"42\"); }");
+        project
+            .write("user.cpp", "int hook() { return 1; } int part(int); int main() { part(1); }");
+        project.run("c++ -c tool.cpp user.cpp");
+        project.run("ar rcs libpart.a part.o");
+        project.stock("tool.o libpart.a -o app").passes();
+        works(&project, "tool.o libpart.a");
+        for flags in ["", "-no-pie", "-fuse-ld=bfd", "-Wl,-z,pack-relative-relocs"] {
+            project.link(&format!("user.o libpart.a {flags} -o app")).fails_with(&[
+                "host linker took libpart.a(part.o)",
+                "undefined device symbol hook()",
+            ]);
+        }
+    }
+}
+
+#[test]
+fn a_programs_text_may_spell_the_name_of_a_variable_that_was_left_out() {
+    let project = Project::new("cpu22");
+    project.build("a.cpp", &declared("int gain = 1; int model() { return gain; }"));
+    project.build("b.cpp", &declared("int damping = 2; int model() { return damping; }"));
+    project.write("tool.cpp", "#include <stdio.h>\nint main() { puts(\"damping\"); }");
+    project.run("c++ -c tool.cpp");
+    project.run("ar rcs libmodels.a a.o b.o");
+    project.link("tool.o libmodels.a -o app").quietly();
+    assert_eq!(project.output_of("app"), "damping");
+}
+
+#[test]
+fn an_image_has_all_code_for_its_processor_whose_features_do_not_conflict() {
+    for config in ["hip19", "hip22"] {
+        let mut project = Project::new(config);
+        project.config.flags = project.config.flags.replace("--offload-arch=gfx90a", "");
+        for (name, archs) in [
+            ("any", "gfx90a"),
+            ("on", "gfx90a:xnack+"),
+            ("both", "gfx90a:xnack+,gfx90a:xnack-"),
+            ("ecc", "gfx90a:sramecc+"),
+            ("pair", "gfx900,gfx9-generic"),
+        ] {
+            project
+                .write(format!("{name}.cu"), format!("extern \"C\" __global__ void {name}() {{}}"));
+            project.compile(&format!("{name}.cu --offload-arch={archs} -mcode-object-version=6"));
+            project.run(&format!("ar rcs lib{name}.a {name}.o"));
+        }
+        let images = |inputs: &str| {
+            project.link(&format!("{inputs} -shared -o app")).passes();
+            assert_eq!(project.bypasses(), [""; 0]);
+            let listed = project.json("inspect app");
+            let describe = |image: &serde_json::Value| {
+                format!("{} {}", image["arch"], image["kernels"]).replace('"', "")
+            };
+            Vec::from_iter(listed.as_array().unwrap().iter().map(describe))
+        };
+        for inputs in ["any.o on.o", "on.o any.o", "on.o libany.a", "any.o libon.a"] {
+            assert_eq!(images(inputs), ["gfx90a:xnack+ [any,on]"]);
+        }
+        for inputs in ["ecc.o on.o", "on.o ecc.o", "on.o libecc.a"] {
+            assert_eq!(images(inputs), ["gfx90a:sramecc+:xnack+ [ecc,on]"]);
+        }
+        let of_both = ["gfx90a:xnack- [any,both]", "gfx90a:xnack+ [any,both]"];
+        assert_eq!(images("any.o libboth.a"), of_both);
+        assert_eq!(images("pair.o libon.a"), ["gfx900 [pair]", "gfx9-generic [pair]"]);
+    }
+}
+
+#[test]
+fn a_device_function_may_come_from_an_archive_for_a_narrower_target() {
+    for config in ["amd19", "amd22"] {
+        let mut project = Project::new(config);
+        let flags = project.config.flags.clone();
+        project.config.flags = flags.replace("gfx90a", "gfx90a:xnack-");
+        project.build("hook.cpp", &declared("int hook() { return 7; }"));
+        project.config.flags = flags;
+        project.build("part.cpp", &(declared("int hook();") + &PART.replace("*= 2", "= hook()")));
+        project.build("main.cpp", MAIN);
+        project.run("ar rcs libhook.a hook.o");
+        project.link("main.o part.o libhook.a -o app").passes();
+        let by_stock = ["stock: archive members for a narrower target ID"];
+        assert_eq!(project.bypasses(), by_stock[..usize::from(config == "amd19")]);
+    }
+}
