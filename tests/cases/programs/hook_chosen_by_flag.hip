@@ -1,5 +1,4 @@
 // A static pointer's one value follows from a static flag, which a third kernel never changes.
-//! only on hip*: nvlink works the stack out by itself
 //! prints: 599
 //! file: hook.hip
 static __device__ int (*hook)(int);

@@ -1,5 +1,4 @@
 // A static pointer is only ever set to one function, with a large frame. Another kernel just tests it.
-//! only on hip*: nvlink works the stack out by itself
 //! prints: 599 1
 //! file: hook.hip
 static __device__ int (*hook)(int);

@@ -1,5 +1,4 @@
 // As in hook_in_static, but what tests the pointer is itself behind a table.
-//! only on hip*: nvlink works the stack out by itself
 //! prints: 599 1
 //! file: hook.hip
 static __device__ int (*hook)(int);

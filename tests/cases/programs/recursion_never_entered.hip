@@ -1,5 +1,4 @@
 // Only the whole program shows that a static flag is never set, and so that no kernel recurses.
-//! only on hip*: nvlink works the stack out by itself
 //! prints: 7
 //! file: flag.hip
 static __device__ int is_deep;
