@@ -58,9 +58,11 @@ impl<'a> Parser<'a> {
         let mut listed = ListedGlobal { head: self.piece(head)?, ..ListedGlobal::default() };
         self.append(&mut listed.tail, &tail, |used, _| global.uses.push((used, Use::Address)))?;
         let attributes = listed.tail.holes(Table::Attributes).next().map(|n| self.attributes[n]);
+        global.is_never_inlined =
+            attributes.is_some_and(|all| find_unquoted(all, " noinline ").is_some());
         global.stands_alone = parameters.is_empty()
             && rest[..name.span.start].ends_with(b"void ")
-            && attributes.is_some_and(|all| find_unquoted(all, " noinline ").is_some());
+            && global.is_never_inlined;
         if header.contains_str("amdgpu_kernel ") {
             global.launch_attributes = by_name::launch_attributes(attributes.unwrap_or_default());
         }
@@ -102,6 +104,8 @@ impl<'a> Parser<'a> {
             return self.append(text, line, |_, _| ());
         }
         function.size += 1;
+        function.has_stores |= matches!(opcode, b"store" | b"atomicrmw" | b"cmpxchg");
+        function.has_frame |= opcode == b"alloca";
         let is_count = |item: &[u8]| item.starts_with(b"i") && item.contains_str(" %");
         function.has_variable_frame |=
             opcode == b"alloca" && instruction.split_str(", ").skip(1).any(is_count);
@@ -127,6 +131,7 @@ impl<'a> Parser<'a> {
             .find(|found| found.sigil == b'@' && line[found.span.end..].starts_with(b"("));
         function.size +=
             u32::from(!callee.as_ref().is_some_and(|c| c.name.starts_with(b"llvm.dbg.")));
+        function.has_stores |= callee.as_ref().is_some_and(|c| c.name.starts_with(b"llvm.mem"));
         let runtime_call = callee.as_ref().filter(|callee| callee.name.starts_with(b"__kmpc_"));
         // After its third argument, a fork passes on the program's own values.
         let fork = runtime_call.filter(|callee| callee.name.starts_with(b"__kmpc_fork"));

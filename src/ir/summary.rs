@@ -80,6 +80,10 @@ pub struct Global {
     /// A variable's, in bytes; zero if it states none.
     pub alignment: u32,
     pub calls_indirectly: bool,
+    pub has_stores: bool,
+    pub is_never_inlined: bool,
+    /// It has locals in memory.
+    pub has_frame: bool,
     /// It takes an amount of stack that is not a constant.
     pub has_variable_frame: bool,
     /// It is never inlined, and has neither arguments nor a result.

@@ -3,7 +3,6 @@
 use super::facts::Facts;
 use super::graph::Node;
 use crate::format::target::Family;
-use crate::ir::priorities::CONSTRUCTORS;
 use crate::ir::{CONSTANT_MEMORY, Shape, Use};
 use crate::obstacle::{Obstacle, Refusal};
 use bstr::{BString, ByteSlice};
@@ -48,8 +47,7 @@ pub fn check(facts: &Facts) -> Result<(), Refusal> {
 /// whole program and not in a unit.
 fn constructed_in_constant_memory(facts: &Facts) -> Option<Node> {
     let nodes = &facts.graph.nodes;
-    let constructors =
-        facts.roots.iter().copied().filter(|root| nodes[*root].global.name == CONSTRUCTORS);
+    let constructors = facts.constructors(&facts.roots);
     let uses = facts.graph.live(constructors).into_iter().flat_map(|node| &nodes[node].uses);
     let mut written = uses.filter(|(_, how)| *how != Use::Load).map(|(used, _)| *used);
     written.find(|node| {
@@ -62,8 +60,7 @@ fn constructed_in_constant_memory(facts: &Facts) -> Option<Node> {
 
 /// A unit runs no constructor at link time after one that it cannot run, though stock may.
 fn steering_and_constructed(facts: &Facts) -> Option<Node> {
-    let is_constructor = |root: &&Node| facts.graph.nodes[**root].global.name == CONSTRUCTORS;
-    let has_several = facts.roots.iter().filter(is_constructor).count() > 1;
+    let has_several = facts.constructors(&facts.roots).count() > 1;
     facts
         .fragile
         .steering

@@ -171,8 +171,6 @@ fn is_tied(facts: &Facts, node: Node) -> bool {
     let is_runtimes =
         |name: &BString| name.starts_with_str("__kmpc_") || name.starts_with_str("omp_");
     let mut names = definition.undefined.iter().copied().chain([&definition.global.name]);
-    definition.global.holds_state
-        || facts.fragile.steering.contains(&node)
-        || facts.takes_address_of_code(node)
+    facts.binds_its_users(node)
         || facts.family != Family::Cpu && (facts.graph.is_runtime(node) || names.any(is_runtimes))
 }

@@ -1,9 +1,10 @@
 //! What the whole program does with each definition.
 
-use super::fragile::{self, Fragile};
+use super::fragile::Fragile;
 use super::graph::{Graph, Node};
-use super::{Program, checks};
+use super::{Program, callers, checks, stack};
 use crate::format::target::Family;
+use crate::ir::priorities::CONSTRUCTORS;
 use crate::ir::{CONSTANT_MEMORY, Entry, Global, Shape, Use, WORKGROUP_MEMORY};
 use crate::obstacle::Refusal;
 use bstr::BString;
@@ -35,7 +36,11 @@ pub struct Facts<'a> {
     pub is_entangled: Vec<bool>,
     /// Whether its stack seems to have no bound.
     pub has_no_bound: Vec<bool>,
+    /// Whether it leads to work-group memory that gets its size at launch.
+    pub has_open_memory: Vec<bool>,
     pub fragile: Fragile,
+    /// See [`callers`].
+    inseparable: HashSet<Node>,
 }
 
 impl<'a> Facts<'a> {
@@ -55,7 +60,9 @@ impl<'a> Facts<'a> {
             is_addressed: vec![false; count],
             is_entangled: vec![false; count],
             has_no_bound: Vec::new(),
+            has_open_memory: Vec::new(),
             fragile: Fragile::default(),
+            inseparable: HashSet::new(),
         };
         let mut is_listed = vec![false; count];
         for (node, definition) in graph.nodes.iter().enumerate() {
@@ -141,14 +148,14 @@ impl<'a> Facts<'a> {
                 self.users[used].push((node, how));
             }
         }
-        self.has_no_bound = fragile::has_no_bound(self);
-        self.fragile = Fragile::find(self, unbounded);
-        self.is_entangled = self.leads_to(|node| {
-            self.calls_indirectly(node)
-                || nodes[node].global.holds_state
-                || self.takes_address_of_code(node)
-                || self.fragile.steering.contains(&node)
+        self.has_no_bound = stack::has_no_bound(self);
+        self.has_open_memory = self.leads_to(|node| {
+            graph.declarations_used_by(node).any(|(_, used)| self.is_workgroup_memory(used))
         });
+        self.fragile = Fragile::find(self, unbounded);
+        self.inseparable = callers::inseparable(self, unbounded);
+        self.is_entangled =
+            self.leads_to(|node| self.calls_indirectly(node) || self.binds_its_users(node));
         // An address must be that of the one real definition.
         pointed_to.into_iter().for_each(|node| self.is_entangled[node] = true);
     }
@@ -187,7 +194,29 @@ impl<'a> Facts<'a> {
         self.graph.nodes[node].global.calls_indirectly && !self.graph.is_runtime(node)
     }
 
-    pub fn takes_address_of_code(&self, node: Node) -> bool {
+    /// Whether all that leads to it must be in one unit.
+    pub fn binds_its_users(&self, node: Node) -> bool {
+        self.graph.nodes[node].global.holds_state
+            || self.takes_address_of_code(node)
+            || self.fragile.steering.contains(&node)
+            || self.inseparable.contains(&self.graph.original(node))
+    }
+
+    /// Whether it has OpenMP locals that other threads might see, and that the optimiser may put
+    /// into work-group memory.
+    pub fn moves_locals_off_the_stack(&self, node: Node) -> bool {
+        let graph = self.graph;
+        let is_allocator =
+            |(used, _): &(Node, Use)| graph.nodes[*used].global.name == "__kmpc_alloc_shared";
+        !graph.is_runtime(node) && graph.nodes[node].uses.iter().any(is_allocator)
+    }
+
+    /// The entries of the list of constructors `among` these nodes.
+    pub fn constructors(&self, among: &[Node]) -> impl Iterator<Item = Node> {
+        among.iter().copied().filter(|node| self.graph.nodes[*node].global.name == CONSTRUCTORS)
+    }
+
+    fn takes_address_of_code(&self, node: Node) -> bool {
         let nodes = &self.graph.nodes;
         nodes[node].uses.iter().any(|(used, how)| is_address_of_code(nodes[*used].global, *how))
     }

@@ -7,6 +7,7 @@
 
 use super::facts::Facts;
 use super::graph::Node;
+use super::stack;
 use crate::format::target::Family;
 use crate::ir::{Entry, Shape, Use};
 use std::collections::HashSet;
@@ -26,31 +27,23 @@ impl Fragile {
         if facts.family == Family::Cpu {
             return fragile;
         }
-        let (nodes, is_short_of_room) = (&facts.graph.nodes, has_both_kinds_of_memory(facts));
+        let (graph, nodes) = (facts.graph, &facts.graph.nodes);
+        let has_fixed_memory =
+            facts.leads_to(|node| facts.is_per_launch(node) && !graph.is_runtime(node));
         let is_cause = |node: &Node| {
             facts.has_no_bound[*node]
-                || is_short_of_room[*node] && facts.is_root[*node]
+                || has_fixed_memory[*node] && facts.has_open_memory[*node] && facts.is_root[*node]
                 || unbounded.contains(&nodes[*node].entry())
         };
         let mut causes: HashSet<_> = facts.live.iter().copied().filter(is_cause).collect();
         // A call through a pointer makes a kernel fragile, and may lead to any of these.
-        let has_pointer_call = facts.live.iter().any(|node| facts.calls_indirectly(*node));
-        let is_pointed_to = |node: &&Node| {
-            let mut uses = facts.users[**node].iter();
-            has_pointer_call
-                && nodes[**node].global.shape == Shape::Function
-                && uses.any(|(user, how)| {
-                    *how == Use::Address
-                        && !matches!(nodes[*user].global.shape, Shape::Structor { .. })
-                })
-        };
-        let behind_pointers: Vec<_> = facts.live.iter().filter(is_pointed_to).copied().collect();
+        let behind_pointers = stack::behind_pointers(facts);
         let mut followed = 0;
         while followed < causes.len() {
             followed = causes.len();
             let leads = facts.leads_to(|node| causes.contains(&node));
             let roots = facts.roots.iter().copied().filter(|root| leads[*root]);
-            let reached = facts.graph.live(roots.chain(behind_pointers.iter().copied()));
+            let reached = graph.live(roots.chain(behind_pointers.iter().copied()));
             fragile.steering.extend(reached.iter().filter(|node| may_hide_a_value(facts, **node)));
             fragile.nodes.extend(reached);
             let uses = fragile.steering.iter().flat_map(|variable| &facts.users[*variable]);
@@ -60,27 +53,6 @@ impl Fragile {
     }
 }
 
-/// For each node, whether it leads to a call through a pointer, an array of variable length, or
-/// recursion. This only saves a second plan: the finished image has the last word.
-pub fn has_no_bound(facts: &Facts) -> Vec<bool> {
-    let nodes = &facts.graph.nodes;
-    let is_call = |(_, how): &&(Node, Use)| matches!(how, Use::Call | Use::Callback);
-    let calls = |node: Node| nodes[node].uses.iter().filter(is_call).count();
-    let mut unfinished: Vec<_> = (0..nodes.len()).map(calls).collect();
-    let mut finished: Vec<_> =
-        facts.live.iter().copied().filter(|node| unfinished[*node] == 0).collect();
-    while let Some(callee) = finished.pop() {
-        for (caller, _) in facts.users[callee].iter().filter(is_call) {
-            unfinished[*caller] -= 1;
-            finished.extend((unfinished[*caller] == 0).then_some(*caller));
-        }
-    }
-    facts.leads_to(|node| {
-        let is_open = unfinished[node] > 0 || nodes[node].global.has_variable_frame;
-        facts.calls_indirectly(node) || is_open && !facts.graph.is_runtime(node)
-    })
-}
-
 /// Whether it is a `const` with a constructor, which LLVM may run at link time.
 fn becomes_constant(facts: &Facts, variable: Node) -> bool {
     let seals = |(user, _): &(Node, Use)| {
@@ -88,20 +60,6 @@ fn becomes_constant(facts: &Facts, variable: Node) -> bool {
         intrinsics.any(|name| name.starts_with(b"llvm.invariant.start"))
     };
     facts.used_by_structors.contains(&variable) && facts.users[variable].iter().any(seals)
-}
-
-/// For each node, whether it leads to work-group memory of a fixed size, and to some of an open one.
-fn has_both_kinds_of_memory(facts: &Facts) -> Vec<bool> {
-    let graph = facts.graph;
-    let fixed = facts.leads_to(|node| facts.is_per_launch(node) && !graph.is_runtime(node));
-    fixed.into_iter().zip(has_open_memory(facts)).map(|(fixed, open)| fixed && open).collect()
-}
-
-/// For each node, whether it leads to work-group memory that gets its size at launch.
-pub fn has_open_memory(facts: &Facts) -> Vec<bool> {
-    facts.leads_to(|node| {
-        facts.graph.declarations_used_by(node).any(|(_, used)| facts.is_workgroup_memory(used))
-    })
 }
 
 /// Not if a unit knows all about it anyway, nor if the host may change it.

@@ -240,6 +240,18 @@ impl<'a> Graph<'a> {
         self.walk(roots, |_| true, |node| !std::mem::replace(&mut is_seen[node], true))
     }
 
+    /// `root` and the program's functions that it calls by name, however deeply.
+    pub fn called_by(&self, root: Node) -> Vec<Node> {
+        let (mut reached, mut seen, mut next) = (vec![root], HashSet::from([root]), 0);
+        while let Some(&node) = reached.get(next) {
+            next += 1;
+            let calls = self.nodes[node].uses.iter().filter(|(_, how)| *how == Use::Call);
+            let called = calls.map(|(called, _)| *called);
+            reached.extend(called.filter(|node| !self.is_runtime(*node) && seen.insert(*node)));
+        }
+        reached
+    }
+
     fn walk(
         &self,
         roots: impl IntoIterator<Item = Node>,

@@ -5,6 +5,7 @@
 //! function pointers, but for the callees that are cut from it. Data units have the variables that
 //! several units use.
 
+mod callers;
 mod checks;
 mod cuts;
 mod facts;
@@ -12,6 +13,7 @@ mod fragile;
 mod graph;
 mod grouping;
 mod neighbours;
+mod stack;
 mod units;
 
 pub use cuts::Cutting;

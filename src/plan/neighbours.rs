@@ -4,7 +4,6 @@
 //! kernel that needs one of them gets all. Which go into the block depends on the module's kernels.
 
 use super::facts::Facts;
-use super::fragile;
 use super::graph::Node;
 use crate::format::target::Family;
 use crate::ir::Shape;
@@ -39,9 +38,9 @@ pub fn by_memory(facts: &Facts, roots: &[Node]) -> BTreeMap<BTreeSet<Node>, Vec<
 /// As [`by_memory`], but a kernel whose launch adds memory takes no chances. The optimiser may yet
 /// find that it needs less than its like.
 pub fn alike(facts: &Facts, roots: &[Node]) -> Vec<Vec<Node>> {
-    let (has_open, mut groups) = (fragile::has_open_memory(facts), Vec::new());
+    let mut groups = Vec::new();
     for (memory, mut roots) in by_memory(facts, roots) {
-        let alone = roots.extract_if(.., |root| memory.len() > 1 && has_open[*root]);
+        let alone = roots.extract_if(.., |root| memory.len() > 1 && facts.has_open_memory[*root]);
         groups.extend(alone.map(|root| vec![root]));
         groups.push(roots);
     }
@@ -51,7 +50,7 @@ pub fn alike(facts: &Facts, roots: &[Node]) -> Vec<Vec<Node>> {
 /// Refuses where a kernel whose launch adds memory could get more of its own than with stock.
 /// `laid_out` is the callees' memory, for which the optimised units are checked.
 pub fn check(facts: &Facts, shared_unit: &[Node], laid_out: &[Node]) -> Result<(), Refusal> {
-    let (graph, has_open) = (facts.graph, fragile::has_open_memory(facts));
+    let graph = facts.graph;
     // Through pointers, the shared unit's kernels may reach all that it holds.
     let mut memory = graph.live(shared_unit.iter().copied());
     memory.retain(|node| may_join_block(facts, *node));
@@ -65,14 +64,10 @@ pub fn check(facts: &Facts, shared_unit: &[Node], laid_out: &[Node]) -> Result<(
         && by_memory(facts, &outside).keys().any(|theirs| !theirs.is_empty());
 
     // OpenMP's optimiser moves a local into that memory, if its function has only certain callers.
-    let allocator = graph.find(b"__kmpc_alloc_shared");
-    let allocates = facts.leads_to(|node| {
-        !graph.is_runtime(node)
-            && graph.nodes[node].uses.iter().any(|(to, _)| Some(*to) == allocator)
-    });
+    let allocates = facts.leads_to(|node| facts.moves_locals_off_the_stack(node));
     let exposed = shared_unit.iter().filter(|_| is_exposed);
     let mut doubtful = exposed.chain(facts.roots.iter().filter(|root| allocates[**root]));
-    match doubtful.find(|root| has_open[**root]) {
+    match doubtful.find(|root| facts.has_open_memory[**root]) {
         Some(root) => Err(Obstacle::CrowdedLaunch.in_module(graph.nodes[*root].module)),
         None => Ok(()),
     }

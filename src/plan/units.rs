@@ -258,12 +258,10 @@ impl<'a> Layout<'a> {
         let reached = self.reach(roots, has_body);
         let is_own_code =
             |node: &Node| nodes[*node].is_code() && has_body(*node) && !graph.is_runtime(*node);
-        let is_constructor =
-            |root: &&Node| nodes[**root].global.name == ir::priorities::CONSTRUCTORS;
         let part = match roots {
             [root, ..] if self.cuts.has(*root) => Part::Callees,
             _ if unit == SHARED_UNIT && !self.cuts.callees.is_empty() => Part::Callers,
-            _ if roots.iter().filter(is_constructor).count() > 1 => Part::Constructors,
+            _ if self.facts.constructors(roots).count() > 1 => Part::Constructors,
             _ => Part::Alone,
         };
         let is_named = |root: &&ir::Global| root.shape == Shape::Kernel || part == Part::Callees;

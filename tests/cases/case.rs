@@ -24,6 +24,7 @@
 //! | `unsplit differs: WHY` | from stock's image |
 //! | `needs more: WHAT` | some kernel needs more than stock's; the case fails once none does |
 //! | `needs more by kernel: WHAT` | the same, with `OFFLINK_SPLIT=kernel` |
+//! | `same as stock: WHY` | every kernel has stock's very figures, as even better ones would show a fault |
 //! | `not split: REASON` | as counted |
 //! | `edit: FILE: OLD => NEW` | then a relink, which must equal a cold link |
 //! | `then prints: …`, `then misses: STAGE=N …` | after that edit, with LTO |
@@ -31,7 +32,7 @@
 use crate::configs::{self, Language};
 use std::path::Path;
 
-const DIRECTIVES: [&str; 21] = [
+const DIRECTIVES: [&str; 22] = [
     "only",
     "not",
     "also",
@@ -49,6 +50,7 @@ const DIRECTIVES: [&str; 21] = [
     "unsplit differs",
     "needs more",
     "needs more by kernel",
+    "same as stock",
     "not split",
     "edit",
     "then prints",

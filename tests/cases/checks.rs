@@ -87,6 +87,12 @@ fn compare_with_stock(Build { case, project, .. }: &Build) {
             project.assert_kernels_match(program, "stock");
             let hungrier = project.kernels_that_need_more(program, "stock");
             assert_eq!(!hungrier.is_empty(), case.has(directive), "{directive}: {hungrier:?}");
+            if case.has("same as stock") {
+                let compared = project.json(&format!("compare stock {program}"));
+                for kernel in compared[0]["kernels"].as_array().unwrap() {
+                    assert_eq!(kernel["verdict"], "same", "{kernel}");
+                }
+            }
         }
     }
 }
