@@ -1,20 +1,21 @@
 //! Optimises merged modules and generates their code.
 
-use super::{Codegen, Compile, Product, Source, merge};
-use crate::ffi::{Constant, Llvm, Machine, Module};
+use super::machines::Machines;
+use super::{Compile, Product, Source, merge};
+use crate::ffi::{Constant, Llvm, Module};
 use crate::format::ptx;
 use crate::format::target::{Family, Target};
 use anyhow::Result;
 use bstr::BString;
 use llvm_sys::LLVMLinkage::LLVMPrivateLinkage;
-use llvm_sys::target_machine::{LLVMCodeGenFileType::*, LLVMCodeGenOptLevel::*, LLVMCodeModel::*};
+use llvm_sys::target_machine::LLVMCodeGenFileType::*;
 use std::collections::BTreeMap;
 
 const DEFAULT_PRIORITY: u64 = 65535;
 const STRUCTOR_LISTS: [(&[u8], &str); 2] =
     [(b"llvm.global_ctors", ".init_array"), (b"llvm.global_dtors", ".fini_array")];
 
-pub fn compile(llvm: &'static Llvm, job: &Compile) -> Result<BString> {
+pub fn compile(llvm: &'static Llvm, machines: &mut Machines, job: &Compile) -> Result<BString> {
     let context = llvm.context();
     context.merge_debug_types();
     let mut module = match &job.source {
@@ -24,7 +25,7 @@ pub fn compile(llvm: &'static Llvm, job: &Compile) -> Result<BString> {
     context.discard_value_names(true);
     module.verify()?;
     let target = Target::new(&job.codegen.triple, "");
-    let machine = machine(llvm, &module, &target, &job.codegen)?;
+    let machine = machines.get(llvm, job, &module)?;
     module.run_passes(&job.codegen.pipeline, job.codegen.vectorises, &machine)?;
     match job.codegen.product {
         Product::Bitcode => Ok(module.to_bitcode()),
@@ -47,34 +48,6 @@ pub fn compile(llvm: &'static Llvm, job: &Compile) -> Result<BString> {
             module.emit(&machine, LLVMObjectFile)
         }
     }
-}
-
-fn machine(
-    llvm: &'static Llvm,
-    module: &Module,
-    target: &Target,
-    codegen: &Codegen,
-) -> Result<Machine> {
-    let backend = match target.family() {
-        Some(Family::Amdgpu) => "AMDGPU",
-        Some(Family::Nvptx) => "NVPTX",
-        _ if target.machine() == "aarch64" => "AArch64",
-        _ => "X86",
-    };
-    let level = match codegen.level {
-        0 => LLVMCodeGenLevelNone,
-        1 => LLVMCodeGenLevelLess,
-        2 => LLVMCodeGenLevelDefault,
-        _ => LLVMCodeGenLevelAggressive,
-    };
-    let code_model = match module.numeric_flag("Code Model") {
-        Some(0) => LLVMCodeModelTiny,
-        Some(1) => LLVMCodeModelSmall,
-        Some(3) => LLVMCodeModelMedium,
-        Some(4) => LLVMCodeModelLarge,
-        _ => LLVMCodeModelDefault,
-    };
-    llvm.machine(backend, [&codegen.triple, &codegen.cpu, &codegen.features], level, code_model)
 }
 
 /// Writes a list of constructors or destructors out as arrays. The C API's target machines would

@@ -3,6 +3,7 @@
 
 mod compile;
 mod host_bitcode;
+mod machines;
 mod merge;
 mod pool;
 pub mod worker;

@@ -3,6 +3,7 @@
 //! No diagnostic handler is installed, as LLVM would then report success after an error. Left to
 //! itself, it prints to standard error, which the parent collects, and exits on errors.
 
+use super::machines::Machines;
 use super::{Job, compile, host_bitcode};
 use crate::ffi::Llvm;
 use crate::format::FileType;
@@ -49,8 +50,9 @@ pub fn serve() -> Result<()> {
     let setup: Setup = receive(&mut jobs)?;
     let llvm = Llvm::load(setup.library.as_ref(), &setup.options)?;
     send(&mut replies, &())?;
+    let mut machines = Machines::default();
     while let Ok(job) = receive(&mut jobs) {
-        let reply: Reply = perform(llvm, &job).map_err(|error| format!("{error:#}"));
+        let reply: Reply = perform(llvm, &mut machines, &job).map_err(|error| format!("{error:#}"));
         send(&mut replies, &reply)?;
     }
     Ok(())
@@ -71,10 +73,10 @@ fn exit_with_parent() {
     }
 }
 
-fn perform(llvm: &'static Llvm, job: &Job) -> Result<BString> {
+fn perform(llvm: &'static Llvm, machines: &mut Machines, job: &Job) -> Result<BString> {
     let context = llvm.context();
     match job {
-        Job::Compile(job) => compile::compile(llvm, job),
+        Job::Compile(job) => compile::compile(llvm, machines, job),
         Job::Disassemble(bitcode) => {
             context.discard_value_names(FileType::of(bitcode) == FileType::Bitcode);
             Ok(context.parse(bitcode)?.to_text())
