@@ -5,11 +5,13 @@
 use anyhow::{Result, ensure};
 use blake3::{Hash, Hasher};
 use serde::{Deserialize, Serialize};
+use std::cell::Cell;
 use std::fs::File;
 use std::io::{self, BufWriter, Read, Write};
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::time::Duration;
+use zstd::bulk::Decompressor;
 
 const HEADER_LEN: usize = 80;
 /// The skippable-frame magic, the frame's length, and our own mark with the format version.
@@ -22,6 +24,11 @@ const CHECKSUM: Range<usize> = 48..80;
 const MAX_WINDOW_LOG: u32 = 23;
 /// How much of a large payload is in memory at a time.
 pub const CHUNK: usize = 256 << 10;
+
+thread_local! {
+    /// A new one asks the processor for its features, which in a virtual machine outlasts a small blob.
+    static DECOMPRESSOR: Cell<Option<Decompressor<'static>>> = const { Cell::new(None) };
+}
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Packing {
@@ -133,9 +140,11 @@ pub fn decode(bytes: &[u8], key: &Hash, limit: u64) -> Result<Blob> {
         copy_payload(bytes, key, &mut io::sink())?;
         return Err(no_memory.into());
     }
-    zstd::bulk::Decompressor::new()?
+    let mut decompressor = DECOMPRESSOR.take().map_or_else(Decompressor::new, Ok)?;
+    decompressor
         .decompress_to_buffer(&bytes[HEADER_LEN..], &mut payload)
         .map_err(damage_or_fault)?;
+    DECOMPRESSOR.set(Some(decompressor));
     header.check(Hasher::new().update(&payload), key)?;
     Ok(Blob { payload, cost: header.cost() })
 }
