@@ -8,6 +8,13 @@ use object::{LittleEndian as LE, elf};
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+
+/// This machine's, and the files that list them.
+static LOADERS_DIRS: LazyLock<(Vec<PathBuf>, Footprint)> = LazyLock::new(|| {
+    let mut footprint = Footprint::default();
+    (system_dirs(Path::new("/"), &mut footprint), footprint)
+});
 
 #[derive(Default)]
 pub struct Needs {
@@ -60,10 +67,9 @@ impl Needs {
             .or_else(|| find(&dirs_in("LD_LIBRARY_PATH")))
             .or_else(|| find(&self.runpath))
             .or_else(|| {
-                let mut footprint = Footprint::default();
-                let dirs = system_dirs(Path::new("/"), &mut footprint);
-                watch.include(footprint);
-                find(&dirs)
+                let (dirs, footprint) = &*LOADERS_DIRS;
+                watch.include(footprint.clone());
+                find(dirs)
             })
     }
 }
