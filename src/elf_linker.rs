@@ -13,7 +13,7 @@ use crate::input::files::{self, InputFile};
 use crate::session::Session;
 use crate::toolchain::{Tool, find_program};
 use anyhow::{Context, Result};
-use std::collections::HashSet;
+use hashbrown::HashSet;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;

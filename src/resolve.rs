@@ -3,8 +3,9 @@
 
 use crate::format::symbols::{Symbol, Visibility};
 use bstr::BString;
+use hashbrown::{HashMap, HashSet};
 use serde::{Deserialize, Serialize};
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::BTreeSet;
 
 /// What becomes of a definition in link-time optimisation.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]

@@ -7,8 +7,9 @@
 use super::{Cache, Key, KeyBuilder, Kind, Sought, Stamp, digest};
 use crate::exec::over_files;
 use blake3::Hash;
+use hashbrown::HashMap;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::fs;
 use std::os::unix::fs::MetadataExt;

@@ -5,7 +5,7 @@ use super::stamp::{COARSE_TICK, Stamp, Volume};
 use super::{Cache, digest, hash_contents};
 use crate::lock;
 use blake3::Hash;
-use std::collections::HashMap;
+use hashbrown::HashMap;
 use std::fs::File;
 use std::io;
 use std::path::Path;

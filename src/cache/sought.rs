@@ -1,6 +1,7 @@
 //! Looking for many names in many directories, without trying each name in each.
 
-use std::collections::{BTreeSet, HashMap};
+use hashbrown::HashMap;
+use std::collections::BTreeSet;
 use std::ffi::{OsStr, OsString};
 use std::path::Path;
 

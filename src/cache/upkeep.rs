@@ -7,7 +7,7 @@ use super::{Cache, blob};
 use crate::lock;
 use anyhow::Result;
 use blake3::Hash;
-use std::collections::{HashMap, HashSet};
+use hashbrown::{HashMap, HashSet};
 use std::time::Duration;
 
 pub(super) const BATCH: usize = 128;

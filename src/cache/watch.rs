@@ -3,7 +3,7 @@
 use super::{Cache, Footprint, Snapshot, Stamp};
 use crate::lock;
 use blake3::Hash;
-use std::collections::{HashMap, HashSet};
+use hashbrown::{HashMap, HashSet};
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
@@ -136,10 +136,9 @@ impl<'a> Watch<'a> {
                 && !present.contains(path)
                 && footprint.files.contains(path.as_os_str())
         };
-        match changed.or_else(|| Some(seen.iter().find(has_vanished)?.0)).cloned() {
-            Some(path) => Err(path),
-            None => Ok(snapshot),
-        }
+        let culprit = changed.or_else(|| Some(seen.iter().find(has_vanished)?.0)).cloned();
+        drop(present);
+        culprit.map_or(Ok(snapshot), Err)
     }
 }
 

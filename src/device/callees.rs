@@ -19,7 +19,7 @@ use crate::llvm::{Output, Source};
 use crate::sched::work::Task;
 use anyhow::{Result, ensure};
 use bstr::{BString, ByteSlice};
-use std::collections::HashMap;
+use hashbrown::HashMap;
 
 static CODE: Kind = Kind { stage: "lto", name: "code", counted: false, remote: true };
 

@@ -2,7 +2,7 @@
 
 use crate::format::names;
 use bstr::{BString, ByteSlice};
-use std::collections::HashMap;
+use hashbrown::HashMap;
 
 #[derive(Default)]
 pub struct Diagnostics {

@@ -19,7 +19,7 @@ use crate::toolchain::libraries::dirs_in;
 use crate::toolchain::{environment, find_cuda_tool};
 use anyhow::{Context, Result};
 use bstr::{BString, ByteSlice};
-use std::collections::{HashMap, HashSet};
+use hashbrown::{HashMap, HashSet};
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;

@@ -18,7 +18,7 @@ use crate::session::{ForStock, Session};
 use crate::stage::{Basis, Staged, Uncacheable};
 use crate::toolchain::environment;
 use anyhow::{Result, ensure};
-use std::collections::HashSet;
+use hashbrown::HashSet;
 use std::time::Instant;
 
 const ASKS_FOR_LIBRARY: &str = "device code that asks for a library";

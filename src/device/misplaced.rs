@@ -4,8 +4,9 @@ use super::callees::Optimised;
 use crate::ir::accesses::{self, Access};
 use crate::ir::{self, Calls, Entry, Member, Part, Role, by_name, scaffold};
 use bstr::BString;
+use hashbrown::{HashMap, HashSet};
 use std::cell::LazyCell;
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::BTreeSet;
 
 pub struct Review<'a> {
     pub units: &'a [Optimised<'a>],

@@ -12,8 +12,9 @@ use crate::report::{Facts, MissedUnit};
 use crate::{kinds, ui};
 use blake3::Hash;
 use bstr::{BString, ByteSlice};
+use hashbrown::HashSet;
 use std::cell::OnceCell;
-use std::collections::{BTreeSet, HashSet};
+use std::collections::BTreeSet;
 
 /// What a line of `explain` has room for.
 const NAMES_WIDTH: usize = 48;

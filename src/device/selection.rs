@@ -12,7 +12,8 @@ use crate::resolve::{self, Fate, Resolution};
 use crate::ui;
 use anyhow::{Result, bail};
 use bstr::{BString, ByteSlice};
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use hashbrown::HashSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 /// A module that the image takes.
 #[derive(Clone, Copy)]

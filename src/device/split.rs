@@ -23,7 +23,8 @@ use crate::sched::work::Task;
 use crate::{kernels, kinds, lock};
 use anyhow::{Result, ensure};
 use bstr::BString;
-use std::collections::{BTreeSet, HashSet};
+use hashbrown::HashSet;
+use std::collections::BTreeSet;
 use std::sync::Mutex;
 
 /// The object with OpenMP's source locations. Nothing in it is optimised, and it holds paths.

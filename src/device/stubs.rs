@@ -7,7 +7,8 @@ use crate::ir::by_name::{self, Stub, Usage};
 use crate::ir::{Calls, Entry};
 use anyhow::{Context, Result, ensure};
 use bstr::BString;
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use hashbrown::HashMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 /// What compiling a function has shown.
 pub struct Callee {

@@ -10,7 +10,7 @@ use crate::{kinds, lock};
 use anyhow::{Result, ensure};
 use blake3::Hash;
 use bstr::BString;
-use std::collections::{HashMap, HashSet};
+use hashbrown::{HashMap, HashSet};
 use std::sync::Mutex;
 
 /// How many bytes of unit text wait in memory to be compiled. The rest is rendered again.

@@ -13,7 +13,7 @@ use crate::input::files::{self, Inputs};
 use crate::session::Session;
 use crate::stage::Uncacheable;
 use crate::toolchain::libraries::{Needs, dirs_in, expansions, system_dirs};
-use std::collections::{HashMap, HashSet};
+use hashbrown::{HashMap, HashSet};
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};

@@ -4,9 +4,9 @@ use super::Fields;
 use super::target::OffloadKind;
 use anyhow::{Context, Result};
 use bstr::BString;
+use hashbrown::HashMap;
 use object::{Object, ObjectKind, ObjectSection, ObjectSymbol, ReadRef, RelocationTarget, Section};
 use serde::{Deserialize, Serialize};
-use std::collections::HashMap;
 
 /// CUDA and HIP mark with this a variable that another file defines.
 const EXTERN_FLAG: u32 = 8;

@@ -95,7 +95,7 @@ fn without_contents_of((open, close): (char, char), name: &str) -> Option<String
 pub fn listed(names: &[String], width: usize) -> String {
     let short: Vec<_> = names.iter().map(|name| shortened(name, width)).collect();
     // Instances of a template can look alike once shortened, and one of them says it all.
-    let (mut length, mut seen) = (0, std::collections::HashSet::new());
+    let (mut length, mut seen) = (0, hashbrown::HashSet::new());
     let fitting = short.iter().take_while(|name| {
         length += name.chars().count() + ", ".len();
         length <= width && seen.insert(*name)

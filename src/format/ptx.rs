@@ -1,7 +1,7 @@
 //! The little that offlink reads of PTX.
 
 use bstr::{BString, ByteSlice};
-use std::collections::HashMap;
+use hashbrown::HashMap;
 use std::path::Path;
 
 /// The source files that its line information names.

@@ -3,10 +3,10 @@
 use super::{Elf, FileType, bitcode};
 use anyhow::{Result, bail};
 use bstr::BString;
+use hashbrown::HashSet;
 use object::read::elf::Sym;
 use object::{Object, ObjectComdat, ObjectSymbol, elf};
 use serde::{Deserialize, Serialize};
-use std::collections::HashSet;
 
 /// In LLVM's numbering.
 #[derive(Debug, Default, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]

@@ -12,8 +12,8 @@ use crate::settings::Settings;
 use crate::stage::Uncacheable;
 use crate::toolchain::environment;
 use anyhow::Result;
+use hashbrown::HashSet;
 use serde::{Deserialize, Serialize};
-use std::collections::HashSet;
 use std::path::Path;
 use std::time::Duration;
 

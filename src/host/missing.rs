@@ -8,8 +8,8 @@ use crate::input::extract::Module;
 use aho_corasick::AhoCorasick;
 use anyhow::{Context, Result, bail};
 use bstr::BString;
+use hashbrown::HashSet;
 use object::ReadCache;
-use std::collections::HashSet;
 use std::fs::File;
 use std::path::Path;
 

@@ -12,7 +12,8 @@ use crate::llvm::Job;
 use crate::session::Session;
 use anyhow::{Context, Result};
 use bstr::{BString, ByteSlice};
-use std::collections::{BTreeSet, HashMap};
+use hashbrown::HashMap;
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 /// Returns the copy of each file that needs one.

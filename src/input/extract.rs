@@ -121,7 +121,7 @@ pub fn extract(
     let run_llvm = |job: &Job| session.run_llvm(&session.jobs.acquire(job.memory()), job);
     let scanner = Scanner { run_llvm: &run_llvm, device_code_for, finished: false };
     // Libraries are often listed twice. A second mention adds nothing, unless it forces them in.
-    let mut seen = std::collections::HashSet::new();
+    let mut seen = hashbrown::HashSet::new();
     let is_archive = |file: &InputFile| {
         watched_type(&file.path, session.watch).is_ok_and(|found| found == FileType::Archive)
     };

@@ -6,7 +6,8 @@ use crate::exec::{joined, over_files};
 use crate::format::FileType;
 use crate::format::script::{self, Command};
 use anyhow::{Context, Result, bail, ensure};
-use std::collections::{BTreeSet, HashMap};
+use hashbrown::HashMap;
+use std::collections::BTreeSet;
 use std::ffi::{OsStr, OsString};
 use std::io::Read;
 use std::os::unix::ffi::OsStrExt;
@@ -159,7 +160,7 @@ impl Finder<'_> {
         }
         self.listed_dirs = dirs.len();
         let dirs = dirs.iter().map(OsString::from).collect();
-        self.watch.include(Footprint { dirs, names, ..Footprint::default() });
+        self.watch.include(Footprint { dirs, names: names.clone(), ..Footprint::default() });
     }
 
     fn search(&self, names: &[OsString]) -> Option<PathBuf> {

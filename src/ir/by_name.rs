@@ -11,7 +11,7 @@ use super::lexer::{self, references};
 use super::optimised::{Definition, definitions};
 use super::scaffold::{PROBE, Registers, SKELETON};
 use bstr::{BString, ByteSlice};
-use std::collections::{HashMap, HashSet};
+use hashbrown::{HashMap, HashSet};
 
 /// The attributes by which LLVM records what a function does without. They pass from callees to callers.
 const OF_NEEDS: [&str; 2] = ["\"amdgpu-no-", "\"amdgpu-agpr-alloc\""];

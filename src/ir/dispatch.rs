@@ -6,7 +6,7 @@
 
 use super::lexer::{self, references};
 use bstr::{ByteSlice, Finder};
-use std::collections::{HashMap, HashSet};
+use hashbrown::{HashMap, HashSet};
 
 /// Before LLVM 22, and from then on.
 const DISPATCHERS: [&str; 2] = ["__kmpc_parallel_51", "__kmpc_parallel_60"];

@@ -5,7 +5,7 @@ use super::summary::Fingerprint;
 use super::{Global, Linkage, lexer};
 use crate::obstacle::Obstacle;
 use bstr::ByteSlice;
-use std::collections::HashMap;
+use hashbrown::HashMap;
 
 /// Types or local functions that nest deeper than this are taken to contain themselves.
 const MAX_DEPTH: usize = 200;

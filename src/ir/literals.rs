@@ -2,7 +2,7 @@
 
 use super::{Global, Listing, Use, stand_ins};
 use blake3::Hash;
-use std::collections::HashSet;
+use hashbrown::HashSet;
 
 /// Names each literal whose address the program takes after its value. Equal literals of several
 /// files then have one address, as they get from a whole-program link.

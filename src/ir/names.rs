@@ -7,7 +7,7 @@ use super::{Global, Member, Naming, RESERVED_PREFIX, Role, StandIns, lexer, plai
 use crate::format::names;
 use crate::format::target::Family;
 use bstr::{BString, ByteSlice};
-use std::collections::HashSet;
+use hashbrown::HashSet;
 
 /// Ends a private name that must differ from others, such as any that a library brings into a CPU image.
 const PRIVATE_SUFFIX: &str = ".private";

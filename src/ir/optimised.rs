@@ -2,7 +2,7 @@
 
 use super::lexer::{self, find_unquoted, references};
 use bstr::{BString, ByteSlice};
-use std::collections::{HashMap, HashSet};
+use hashbrown::{HashMap, HashSet};
 use std::ops::Range;
 
 pub(super) struct Definition {

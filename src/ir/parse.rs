@@ -6,7 +6,8 @@ use super::metadata::KERNEL_ANNOTATION;
 use super::{Global, Summary, fingerprint, function, literals, stand_ins};
 use crate::obstacle::Obstacle::{self, UnknownIr};
 use bstr::{BString, ByteSlice};
-use std::collections::{BTreeSet, HashMap, HashSet};
+use hashbrown::{HashMap, HashSet};
+use std::collections::BTreeSet;
 
 pub fn parse(text: &[u8]) -> (Summary, Listing) {
     let mut parser = Parser::default();

@@ -11,7 +11,8 @@ use super::{
 use crate::format::symbols::Visibility;
 use crate::format::target::Family;
 use bstr::BString;
-use std::collections::{BTreeMap, HashMap, HashSet};
+use hashbrown::{HashMap, HashSet};
+use std::collections::BTreeMap;
 
 /// What units are made from.
 pub struct Sources<'a> {

@@ -5,8 +5,8 @@ use super::keywords::{Address, Keywords, Linkage};
 use crate::format::symbols::Symbol;
 use crate::obstacle::Obstacle;
 use bstr::BString;
+use hashbrown::HashSet;
 use serde::{Deserialize, Serialize};
-use std::collections::HashSet;
 
 /// On both kinds of GPU, the address space that lives for one launch of one work-group.
 pub const WORKGROUP_MEMORY: u32 = 3;

@@ -9,7 +9,8 @@ use super::summary::Fingerprint;
 use super::{Entry, Sources, lexer};
 use crate::format::target::Family;
 use bstr::BString;
-use std::collections::{HashMap, VecDeque};
+use hashbrown::HashMap;
+use std::collections::VecDeque;
 use std::io::Write;
 
 /// New numbers for the entries of one table, of all modules.

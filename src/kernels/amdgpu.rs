@@ -4,8 +4,8 @@ use super::Figures;
 use super::hardware::AmdGpu;
 use crate::format::amdgpu_note;
 use anyhow::{Context, Result};
+use hashbrown::HashMap;
 use rmpv::Value;
-use std::collections::HashMap;
 
 pub fn figures(image: &[u8], processor: &str) -> Result<HashMap<String, Figures>> {
     let read = |kernel: &Value| {

@@ -5,8 +5,8 @@ use super::Figures;
 use super::hardware::NvidiaGpu;
 use crate::format::Elf;
 use anyhow::{Context, Result};
+use hashbrown::{HashMap, HashSet};
 use object::{Object, ObjectSection, ObjectSymbol, SymbolKind};
-use std::collections::{HashMap, HashSet};
 
 // In `.nv.info`, each with a symbol's number and a value.
 const MIN_STACK_SIZE: u8 = 0x12;

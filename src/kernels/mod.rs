@@ -11,9 +11,9 @@ use crate::format::target::{Family, Target};
 use crate::format::{Elf, symbols};
 use anyhow::Result;
 use bstr::BString;
+use hashbrown::{HashMap, HashSet};
 use object::{Object, ObjectSection, ObjectSymbol};
 use serde::Serialize;
-use std::collections::{HashMap, HashSet};
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 pub struct Kernel {

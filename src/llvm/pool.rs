@@ -6,7 +6,7 @@ use crate::exec::{self, interrupt};
 use crate::lock;
 use anyhow::{Context, Result};
 use bstr::{BString, ByteSlice};
-use std::collections::HashMap;
+use hashbrown::HashMap;
 use std::fs::File;
 use std::os::unix::fs::FileExt;
 use std::process::Stdio;

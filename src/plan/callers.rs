@@ -8,7 +8,7 @@ use super::graph::Node;
 use super::stack;
 use crate::format::target::Family;
 use crate::ir::{Entry, Shape, Use};
-use std::collections::{HashMap, HashSet};
+use hashbrown::{HashMap, HashSet};
 
 /// In instructions. LLVM inlines this little however many callers there are.
 const ALWAYS_INLINED: u32 = 60;

@@ -6,7 +6,7 @@ use crate::format::target::Family;
 use crate::ir::{CONSTANT_MEMORY, Shape, Use};
 use crate::obstacle::{Obstacle, Refusal};
 use bstr::{BString, ByteSlice};
-use std::collections::HashSet;
+use hashbrown::HashSet;
 
 /// Symbols that show a need for the whole program, by their first letters.
 const WHOLE_PROGRAM_SYMBOLS: [(&[&str], Obstacle); 3] = [

@@ -10,7 +10,8 @@ use super::neighbours;
 use crate::format::target::Family;
 use crate::ir::{Entry, Shape, Use};
 use bstr::{BString, ByteSlice};
-use std::collections::{BTreeSet, HashSet};
+use hashbrown::HashSet;
+use std::collections::BTreeSet;
 
 /// In instructions. Less code than this behind pointers is quicker to compile in one piece.
 const WORTH_CUTTING: u64 = 5000;

@@ -8,7 +8,8 @@ use crate::ir::priorities::CONSTRUCTORS;
 use crate::ir::{CONSTANT_MEMORY, Entry, Global, Shape, Use, WORKGROUP_MEMORY};
 use crate::obstacle::Refusal;
 use bstr::BString;
-use std::collections::{BTreeMap, HashMap, HashSet};
+use hashbrown::{HashMap, HashSet};
+use std::collections::BTreeMap;
 
 /// In bytes of IR text. The value of a larger constant is not repeated in each unit.
 pub const SMALL_CONSTANT: u32 = 16 << 10;

@@ -10,7 +10,7 @@ use super::graph::Node;
 use super::stack;
 use crate::format::target::Family;
 use crate::ir::{Entry, Shape, Use};
-use std::collections::HashSet;
+use hashbrown::HashSet;
 
 #[derive(Default)]
 pub struct Fragile {

@@ -5,7 +5,7 @@ use crate::ir::{Entry, Global, Linkage, Shape, Summary, Use};
 use crate::obstacle::{Obstacle, Refusal};
 use crate::resolve::Fate;
 use bstr::BString;
-use std::collections::{HashMap, HashSet};
+use hashbrown::{HashMap, HashSet};
 
 pub type Node = usize;
 
@@ -242,7 +242,7 @@ impl<'a> Graph<'a> {
 
     /// `root` and the program's functions that it calls by name, however deeply.
     pub fn called_by(&self, root: Node) -> Vec<Node> {
-        let (mut reached, mut seen, mut next) = (vec![root], HashSet::from([root]), 0);
+        let (mut reached, mut seen, mut next) = (vec![root], HashSet::<_>::from([root]), 0);
         while let Some(&node) = reached.get(next) {
             next += 1;
             let calls = self.nodes[node].uses.iter().filter(|(_, how)| *how == Use::Call);

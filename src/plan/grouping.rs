@@ -9,7 +9,8 @@ use super::graph::{Graph, Node};
 use crate::format::names;
 use crate::format::target::Family;
 use crate::ir::Shape;
-use std::collections::{BTreeMap, HashMap};
+use hashbrown::HashMap;
+use std::collections::BTreeMap;
 
 /// In instructions. A module's kernels are halved until each part is this small.
 const UNIT_SIZE: u64 = 600;

@@ -26,7 +26,8 @@ use crate::resolve::Resolution;
 use bstr::BString;
 use facts::Facts;
 use graph::Graph;
-use std::collections::{BTreeMap, HashSet};
+use hashbrown::HashSet;
+use std::collections::BTreeMap;
 
 pub struct Program<'a> {
     /// In the order in which `resolution` numbers them.
@@ -82,7 +83,7 @@ pub fn plan(program: &Program, grain: Grain, cutting: &Cutting) -> Result<Plan, 
         behind_pointers: cuts
             .callees
             .iter()
-            .filter(|node| !cuts.called_by_name.contains(node))
+            .filter(|node| !cuts.called_by_name.contains(*node))
             .map(|node| graph.nodes[*node].entry())
             .collect(),
         fragile: facts.fragile.nodes.iter().map(|node| graph.nodes[*node].entry()).collect(),

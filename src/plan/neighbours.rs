@@ -8,7 +8,8 @@ use super::graph::Node;
 use crate::format::target::Family;
 use crate::ir::Shape;
 use crate::obstacle::{Obstacle, Refusal};
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use hashbrown::HashSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 fn is_kernel(facts: &Facts, node: Node) -> bool {
     facts.graph.nodes[node].global.shape == Shape::Kernel

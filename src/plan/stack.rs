@@ -3,7 +3,7 @@
 use super::facts::Facts;
 use super::graph::Node;
 use crate::ir::{Entry, Shape, Use};
-use std::collections::HashSet;
+use hashbrown::HashSet;
 
 /// For each node, whether it leads to a call through a pointer, an array of variable length, or
 /// recursion. This only saves a second plan: the finished image has the last word.

@@ -10,7 +10,8 @@ use crate::format::target::Family;
 use crate::ir::{self, Entry, Member, Naming, Part, Role, Shape, Unit};
 use crate::resolve::Fate;
 use bstr::BString;
-use std::collections::{BTreeMap, HashMap, HashSet};
+use hashbrown::{HashMap, HashSet};
+use std::collections::BTreeMap;
 
 /// All code that involves function pointers, and the variables that point to code.
 const SHARED_UNIT: usize = 0;

@@ -2,8 +2,8 @@
 
 use anyhow::{Result, anyhow, ensure};
 use configparser::ini::Ini;
+use hashbrown::HashMap;
 use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey};
-use std::collections::HashMap;
 use std::path::PathBuf;
 
 const CREDENTIALS: [(&str, AmazonS3ConfigKey); 3] = [
