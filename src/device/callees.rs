@@ -36,7 +36,7 @@ pub struct Optimised<'a> {
 impl Optimised<'_> {
     /// The functions that it calls or defines for calls by name across AMD units, as it spells them.
     pub fn by_name(&self) -> impl Iterator<Item = (Entry, &BString)> {
-        let members = self.unit.members.iter().filter(|member| !member.launches.is_empty());
+        let members = self.unit.members.iter().filter(|member| member.is_called_by_name());
         members.map(Member::entry).zip(&self.key.by_name)
     }
 

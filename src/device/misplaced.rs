@@ -114,19 +114,6 @@ impl Review<'_> {
         most.into_iter().enumerate().filter(is_unused).map(|(_, (entry, _))| entry).collect()
     }
 
-    /// So does one that reaches none, if its own functions use any of that memory.
-    fn burdens_a_bystander(&self, callers: &Optimised, calls: &Calls) -> bool {
-        let (with_pointers, stubs) = (calls.reaching_pointers(), &callers.key.by_name);
-        let stands_by = |kernel: &&BString| {
-            !with_pointers.contains(kernel) && !calls.by(kernel).any(|name| stubs.contains(name))
-        };
-        let lacks_some = |kernel: &BString| {
-            let own = accesses::by(&callers.output.bytes, std::iter::once(kernel));
-            own.contains(&Access::None) && own.iter().any(|access| *access != Access::None)
-        };
-        laid_out(callers).count() > 1 && calls.kernels().filter(stands_by).any(lacks_some)
-    }
-
     /// A kernel that reaches any callee gets all the common memory. Stock may give it only its own.
     fn burdens_a_kernel(&self, callers: &Optimised, calls: &Calls) -> bool {
         let stubs: HashMap<_, _> = callers.by_name().map(|(entry, name)| (name, entry)).collect();
@@ -140,5 +127,18 @@ impl Review<'_> {
         let sets: BTreeSet<_> =
             kernels.map(users_of).filter(|set| *set != Users::default()).collect();
         !stubs.is_empty() && sets.iter().any(|set| !self.unused_memory(callers, set).is_empty())
+    }
+
+    /// So does one that reaches none, if its own functions use any of that memory.
+    fn burdens_a_bystander(&self, callers: &Optimised, calls: &Calls) -> bool {
+        let (with_pointers, stubs) = (calls.reaching_pointers(), &callers.key.by_name);
+        let stands_by = |kernel: &&BString| {
+            !with_pointers.contains(kernel) && !calls.by(kernel).any(|name| stubs.contains(name))
+        };
+        let lacks_some = |kernel: &BString| {
+            let own = accesses::by(&callers.output.bytes, std::iter::once(kernel));
+            own.contains(&Access::None) && own.iter().any(|access| *access != Access::None)
+        };
+        laid_out(callers).count() > 1 && calls.kernels().filter(stands_by).any(lacks_some)
     }
 }

@@ -22,11 +22,8 @@ pub fn by<'a>(optimised: &[u8], users: impl Iterator<Item = &'a BString>) -> Vec
 pub fn is_needed_whole<'a>(units: impl Iterator<Item = &'a [u8]>, variable: usize) -> bool {
     let (mut is_written, mut is_indexed) = (false, false);
     for text in units {
-        let (skeleton, code): (Vec<_>, Vec<_>) =
-            definitions(text).partition(|found| is_skeleton(&found.name));
-        let mut all = skeleton.into_iter().flat_map(|found| pointers(&text[found.span]));
-        let Some(pointer) = all.nth(variable).flatten() else { return false };
-        for (before, after) in code.into_iter().flat_map(|found| uses(&text[found.span], pointer)) {
+        let Some(pointer) = variables(text).nth(variable).flatten() else { return false };
+        for (before, after) in real_code(text).flat_map(|function| uses(function, pointer)) {
             let is_offset = before.contains_str(" = getelementptr ");
             // LLVM neither follows an address that is handed on, nor touches what is volatile.
             if before.contains_str(" volatile ")
@@ -50,17 +47,26 @@ pub fn is_needed_whole<'a>(units: impl Iterator<Item = &'a [u8]>, variable: usiz
 }
 
 pub fn by_all(optimised: &[u8]) -> Vec<Access> {
+    of_code(optimised, &Vec::from_iter(real_code(optimised)))
+}
+
+fn real_code(optimised: &[u8]) -> impl Iterator<Item = &[u8]> {
     let real = definitions(optimised).filter(|found| !is_skeleton(&found.name));
-    of_code(optimised, &Vec::from_iter(real.map(|found| &optimised[found.span])))
+    real.map(|found| &optimised[found.span])
+}
+
+/// How code spells a pointer to each of them, if that is known.
+fn variables(optimised: &[u8]) -> impl Iterator<Item = Option<&[u8]>> {
+    let skeleton = definitions(optimised).filter(|found| is_skeleton(&found.name));
+    skeleton.flat_map(|found| pointers(&optimised[found.span]))
 }
 
 fn of_code(optimised: &[u8], code: &[&[u8]]) -> Vec<Access> {
-    let skeleton = definitions(optimised).filter(|found| is_skeleton(&found.name));
     let of = |pointer: Option<&[u8]>| {
         let Some(pointer) = pointer else { return Access::Loads };
         code.iter().map(|function| in_function(function, pointer)).max().unwrap_or(Access::None)
     };
-    skeleton.flat_map(|found| pointers(&optimised[found.span])).map(of).collect()
+    variables(optimised).map(of).collect()
 }
 
 fn in_function(function: &[u8], variable: &[u8]) -> Access {

@@ -14,6 +14,7 @@ mod flags;
 mod function;
 mod keywords;
 mod lexer;
+mod linkage;
 mod listing;
 mod literals;
 mod metadata;

@@ -1,14 +1,13 @@
 //! Writes a unit out as one module of IR text. This very text is compiled, and is the cache key.
 
-use super::keywords::{Address, Keywords, Linkage};
+use super::keywords::Keywords;
 use super::listing::{Listing, Table};
 use super::names::Names;
 use super::writer::Writer;
 use super::{
-    Entry, Flags, Global, Member, Naming, Part, Role, Shape, StandIns, Summary, Unit, by_name,
-    dispatch, lexer, metadata, priorities, scaffold,
+    Entry, Flags, Global, Member, Part, Role, Shape, StandIns, Summary, Unit, by_name, dispatch,
+    lexer, metadata, priorities, scaffold,
 };
-use crate::format::symbols::Visibility;
 use crate::format::target::Family;
 use bstr::BString;
 use hashbrown::{HashMap, HashSet};
@@ -41,17 +40,6 @@ impl<'a> Sources<'a> {
 
     fn global(&self, (module, index): Entry) -> &'a Global {
         &self.summaries[module].globals[index]
-    }
-}
-
-impl Member {
-    pub fn entry(&self) -> Entry {
-        (self.module, self.global)
-    }
-
-    /// Whether the unit has its code or value.
-    pub fn has_body(&self) -> bool {
-        !matches!(self.role, Role::Imported { is_known: false, .. })
     }
 }
 
@@ -129,7 +117,7 @@ impl<'a> Renderer<'a> {
         for member in &self.unit.members {
             let global = sources.global(member.entry());
             let name = writer.names.of_member(member, global);
-            let is_by_name = !member.launches.is_empty();
+            let is_by_name = member.is_called_by_name();
             let is_exposed = matches!(member.role, Role::Exposed { .. } | Role::LaidOut);
             self.by_name.extend(is_by_name.then(|| lexer::unquote(&name)));
             if is_by_name || is_exposed && global.is_defined {
@@ -161,47 +149,8 @@ impl<'a> Renderer<'a> {
     }
 
     fn member(&mut self, member: &Member) {
-        let own = self.sources.global(member.entry()).keywords;
-        let address = |unnamed| if unnamed { Address::Unnamed } else { Address::Significant };
-        let (linkage, visibility, address) = match member.role {
-            // Until code is generated, LLVM is to take the launchers for its only callers.
-            Role::Exposed { .. } if !member.launches.is_empty() => {
-                (Linkage::Internal, Visibility::Default, own.address)
-            }
-            Role::Imported { .. } if !member.launches.is_empty() => {
-                (Linkage::Weak, Visibility::Hidden, Address::Significant)
-            }
-            // A linker leaves out what is internal and unused, but makes this internal by itself.
-            Role::Private { naming: Naming::Awaited, .. } if self.sources.is_for_linker => {
-                (Linkage::External, Visibility::Hidden, own.address)
-            }
-            Role::Private { unnamed_addr, .. } => (
-                if own.linkage == Linkage::Private { own.linkage } else { Linkage::Internal },
-                Visibility::Default,
-                unnamed_addr.map_or(own.address, address),
-            ),
-            Role::Exposed { visibility, unnamed_addr, may_be_weak } => {
-                let linkage = match own.linkage {
-                    Linkage::Weak | Linkage::LinkOnce if may_be_weak => Linkage::Weak,
-                    Linkage::WeakOdr | Linkage::LinkOnceOdr if may_be_weak => Linkage::WeakOdr,
-                    Linkage::Common if may_be_weak => Linkage::Common,
-                    _ => Linkage::External,
-                };
-                (linkage, visibility, address(unnamed_addr))
-            }
-            // The optimiser may neither take a weak variable apart nor align it anew.
-            Role::LaidOut if self.sources.global(member.entry()).is_defined => {
-                (Linkage::Weak, Visibility::Hidden, Address::Significant)
-            }
-            Role::LaidOut => (Linkage::External, Visibility::Hidden, Address::Significant),
-            Role::Imported { visibility, is_known } => {
-                let linkage =
-                    if is_known { Linkage::AvailableExternally } else { Linkage::External };
-                (linkage, visibility, Address::Significant)
-            }
-        };
         let form = match member.role {
-            Role::Imported { .. } if !member.launches.is_empty() => {
+            Role::Imported { .. } if member.is_called_by_name() => {
                 self.stubs += 1;
                 Form::Stub(self.stubs - 1)
             }
@@ -216,8 +165,8 @@ impl<'a> Renderer<'a> {
             }
             _ => Form::AsListed,
         };
-        let is_dso_local = own.is_dso_local && visibility == Visibility::Default;
-        self.global(member.entry(), Keywords { linkage, is_dso_local, visibility, address }, form);
+        let global = self.sources.global(member.entry());
+        self.global(member.entry(), member.keywords(global, self.sources.is_for_linker), form);
     }
 
     fn global(&mut self, entry @ (module, index): Entry, keywords: Keywords, form: Form) {

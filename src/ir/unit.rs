@@ -45,6 +45,27 @@ pub struct Member {
     pub launches: Vec<BString>,
 }
 
+impl Member {
+    /// One that keeps its name, and is not called by name across units.
+    pub fn plain((module, global): Entry, role: Role) -> Member {
+        Member { module, global, role, promoted: None, launches: Vec::new() }
+    }
+
+    pub fn entry(&self) -> Entry {
+        (self.module, self.global)
+    }
+
+    /// Whether AMD kernels call it from another unit than its own.
+    pub fn is_called_by_name(&self) -> bool {
+        !self.launches.is_empty()
+    }
+
+    /// Whether the unit has its code or value.
+    pub fn has_body(&self) -> bool {
+        !matches!(self.role, Role::Imported { is_known: false, .. })
+    }
+}
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 pub enum Naming {
     StandIn,
