@@ -12,9 +12,9 @@ mod facts;
 mod fragile;
 mod graph;
 mod grouping;
+mod layout;
 mod neighbours;
 mod stack;
-mod units;
 
 pub use cuts::Cutting;
 pub use grouping::Grain;
@@ -69,7 +69,7 @@ pub fn plan(program: &Program, grain: Grain, cutting: &Cutting) -> Result<Plan, 
     let graph = Graph::new(program)?;
     let facts = Facts::gather(&graph, program)?;
     let cuts = cuts::Cuts::choose(&facts, grain, cutting);
-    let layout = units::Layout::new(program, &facts, &cuts, grain);
+    let layout = layout::Layout::new(program, &facts, &cuts, grain);
     neighbours::check(&facts, layout.shared_roots(), &cuts.memory)?;
     let units = layout.units();
     if units.is_empty() {
