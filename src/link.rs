@@ -72,7 +72,7 @@ fn run_stages(session: &Session, request: &Request, base: &Key) -> Result<()> {
     let modules = basis.take(extract::extract(session, scanned, None)?);
 
     // One image for each target.
-    let groups = group::group(&modules, &request.wanted_targets, session.toolchain.profile)?;
+    let groups = group::group(&modules, &request.wanted_targets)?;
     if request.dry_run {
         return print_commands(session, request, &groups, linker.as_ref(), &inputs);
     }

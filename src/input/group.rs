@@ -3,7 +3,6 @@
 use crate::format::target::{Family, OffloadKind, Target};
 use crate::input::extract::Module;
 use crate::session::ForStock;
-use crate::toolchain::Profile;
 use anyhow::{Result, ensure};
 use std::collections::BTreeSet;
 
@@ -16,7 +15,7 @@ pub struct Group {
 
 /// The result does not depend on the order of the inputs. Later architectures come first, as with
 /// stock, since runtimes take the first image that fits.
-pub fn group(modules: &[Module], wanted: &[String], profile: Profile) -> Result<Vec<Group>> {
+pub fn group(modules: &[Module], wanted: &[String]) -> Result<Vec<Group>> {
     let is_wanted = |target: &Target| {
         wanted.contains(if target.arch.is_empty() { &target.triple } else { &target.arch })
     };
@@ -26,13 +25,10 @@ pub fn group(modules: &[Module], wanted: &[String], profile: Profile) -> Result<
     };
     let started = modules.iter().filter(starts_image).map(|module| module.label().target.clone());
     let started: BTreeSet<_> = started.collect();
-    let targets = narrowed(&started, modules.iter().map(|module| &module.label().target).collect());
-    if !profile.takes_all_members {
-        // Stock narrows an image only for a member that it takes, as it does those with kernels.
-        let sure = modules.iter().filter(|m| !m.is_lazy || m.registered().next().is_some());
-        let surely = narrowed(&started, sure.map(|module| &module.label().target).collect());
-        ensure!(surely == targets, ForStock("archive members for a narrower target ID".into()));
-    }
+    let targets = narrowed(&started, started.iter().collect());
+    // Whether stock's image is narrowed too depends on what its optimiser keeps of them.
+    let with_members = narrowed(&started, modules.iter().map(|m| &m.label().target).collect());
+    ensure!(with_members == targets, ForStock("archive members for a narrower target ID".into()));
 
     let group = |target: &Target| {
         let mut modules: Vec<_> = modules

@@ -96,20 +96,20 @@ fn an_image_has_all_code_for_its_processor_whose_features_do_not_conflict() {
             };
             Vec::from_iter(listed.as_array().unwrap().iter().map(describe))
         };
-        for inputs in ["any.o on.o", "on.o any.o", "on.o libany.a", "any.o libon.a"] {
+        for inputs in ["any.o on.o", "on.o any.o", "on.o libany.a"] {
             assert_eq!(images(inputs), ["gfx90a:xnack+ [any,on]"]);
         }
-        for inputs in ["ecc.o on.o", "on.o ecc.o", "on.o libecc.a"] {
+        for inputs in ["ecc.o on.o", "on.o ecc.o"] {
             assert_eq!(images(inputs), ["gfx90a:sramecc+:xnack+ [ecc,on]"]);
         }
         let of_both = ["gfx90a:xnack- [any,both]", "gfx90a:xnack+ [any,both]"];
-        assert_eq!(images("any.o libboth.a"), of_both);
+        assert_eq!(images("any.o both.o"), of_both);
         assert_eq!(images("pair.o libon.a"), ["gfx900 [pair]", "gfx9-generic [pair]"]);
     }
 }
 
 #[test]
-fn a_device_function_may_come_from_an_archive_for_a_narrower_target() {
+fn an_archive_for_a_narrower_target_is_left_to_stock() {
     for config in ["amd19", "amd22"] {
         let mut project = Project::new(config);
         let flags = project.config.flags.clone();
@@ -120,7 +120,6 @@ fn a_device_function_may_come_from_an_archive_for_a_narrower_target() {
         project.build("main.cpp", MAIN);
         project.run("ar rcs libhook.a hook.o");
         project.link("main.o part.o libhook.a -o app").passes();
-        let by_stock = ["stock: archive members for a narrower target ID"];
-        assert_eq!(project.bypasses(), by_stock[..usize::from(config == "amd19")]);
+        assert_eq!(project.bypasses(), ["stock: archive members for a narrower target ID"]);
     }
 }
