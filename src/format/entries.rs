@@ -131,7 +131,9 @@ fn strings_by_address<'data, R: ReadRef<'data>>(
         let in_place = table.data()?.u64(offset)?;
         let address = addends.get(&(table.address() + offset)).copied().unwrap_or(in_place);
         let holds_it = |section: &Section<'data, '_, R>| {
+            // Thread-local zeros take no room, so their addresses are other sections' too.
             section.address() != 0
+                && section.file_range().is_some()
                 && (section.address()..section.address() + section.size()).contains(&address)
         };
         if let Some(strings) = file.sections().find(holds_it) {

@@ -60,13 +60,17 @@ fn a_member_that_cannot_be_linked_matters_only_if_the_host_takes_it() {
 
 #[test]
 fn a_programs_text_may_spell_the_name_of_a_variable_that_was_left_out() {
-    let project = Project::new("cpu22");
+    let mut project = Project::new("cpu19");
+    // This puts the entries' names where the addresses of thread-local variables are too.
+    project.config.flags += " -mcmodel=large";
     project.build("a.cpp", &declared("int gain = 1; int model() { return gain; }"));
     project.build("b.cpp", &declared("int damping = 2; int model() { return damping; }"));
-    project.write("tool.cpp", "#include <stdio.h>\nint main() { puts(\"damping\"); }");
-    project.run("c++ -c tool.cpp");
+    let tool = "#include <stdio.h>\nint model(); thread_local double work[1000000];
+        int main() { work[model()] = puts(\"damping\"); }";
+    project.write("tool.cpp", tool);
+    project.run("clang++-19 -mcmodel=large -c tool.cpp");
     project.run("ar rcs libmodels.a a.o b.o");
-    project.link("tool.o libmodels.a -o app").quietly();
+    project.link("tool.o libmodels.a -fuse-ld=bfd -o app").quietly();
     assert_eq!(project.output_of("app"), "damping");
 }
 
