@@ -2,7 +2,7 @@
 
 use super::machines::Machines;
 use super::{Compile, Product, Source, merge};
-use crate::ffi::{Constant, Llvm, Module};
+use crate::ffi::{Constant, Llvm, Machine, Module};
 use crate::format::ptx;
 use crate::format::target::{Family, Target};
 use anyhow::Result;
@@ -24,14 +24,20 @@ pub fn compile(llvm: &'static Llvm, machines: &mut Machines, job: &Compile) -> R
     };
     context.discard_value_names(true);
     module.verify()?;
+    let lent = machines.lend(llvm, job, &module)?;
+    let product = optimise_and_generate(&mut module, &lent.machine, job)?;
+    machines.give_back(lent, &module);
+    Ok(product)
+}
+
+fn optimise_and_generate(module: &mut Module, machine: &Machine, job: &Compile) -> Result<BString> {
     let target = Target::new(&job.codegen.triple, "");
-    let machine = machines.get(llvm, job, &module)?;
-    module.run_passes(&job.codegen.pipeline, job.codegen.vectorises, &machine)?;
+    module.run_passes(&job.codegen.pipeline, job.codegen.vectorises, machine)?;
     match job.codegen.product {
         Product::Bitcode => Ok(module.to_bitcode()),
         Product::Text => Ok(module.to_text()),
         Product::Ptx => {
-            let ptx = ptx::renumber_calls(&module.emit(&machine, LLVMAssemblyFile)?);
+            let ptx = ptx::renumber_calls(&module.emit(machine, LLVMAssemblyFile)?);
             let is_unit = matches!(job.source, Source::Unit { .. });
             Ok(if is_unit { ptx::sort_variables(&ptx) } else { ptx }.into())
         }
@@ -40,12 +46,12 @@ pub fn compile(llvm: &'static Llvm, machines: &mut Machines, job: &Compile) -> R
                 STRUCTOR_LISTS.iter().any(|(list, _)| module.global(list).is_some());
             if has_structors && target.family() == Some(Family::Amdgpu) {
                 // It makes the kernels that walk the arrays, and must still find the lists.
-                module.run_passes("amdgpu-lower-ctor-dtor", false, &machine)?;
+                module.run_passes("amdgpu-lower-ctor-dtor", false, machine)?;
             }
             STRUCTOR_LISTS
                 .iter()
-                .for_each(|(list, section)| lower_structors(&mut module, list, section));
-            module.emit(&machine, LLVMObjectFile)
+                .for_each(|(list, section)| lower_structors(module, list, section));
+            module.emit(machine, LLVMObjectFile)
         }
     }
 }

@@ -7,7 +7,6 @@ use crate::format::target::{Family, Target};
 use anyhow::Result;
 use bstr::ByteSlice;
 use llvm_sys::target_machine::{LLVMCodeGenOptLevel::*, LLVMCodeModel::*};
-use std::rc::Rc;
 
 /// LLVM copies such attributes of a function into the machine, where the next module would see them.
 const FAST_MATH: &str = "-fp-math\"=\"true\"";
@@ -20,36 +19,41 @@ struct Choice {
     code_model: Option<u64>,
 }
 
+/// One that a job has to itself, until it gives it back.
+pub struct Lent {
+    pub machine: Machine,
+    choice: Choice,
+    is_reusable: bool,
+}
+
 #[derive(Default)]
 pub struct Machines {
-    kept: Option<(Choice, Rc<Machine>)>,
+    kept: Option<Lent>,
 }
 
 impl Machines {
     /// A machine that compiles `module` just as a new one would.
-    pub fn get(
-        &mut self,
-        llvm: &'static Llvm,
-        job: &Compile,
-        module: &Module,
-    ) -> Result<Rc<Machine>> {
+    pub fn lend(&mut self, llvm: &'static Llvm, job: &Compile, module: &Module) -> Result<Lent> {
         let choice = Choice {
             target: Target { triple: job.codegen.triple.clone(), arch: job.codegen.cpu.clone() },
             features: job.codegen.features.clone(),
             level: job.codegen.level,
             code_model: module.numeric_flag("Code Model"),
         };
-        let may_share = choice.target.family() == Some(Family::Amdgpu)
+        let is_reusable = choice.target.family() == Some(Family::Amdgpu)
             && matches!(&job.source, Source::Unit { text, .. } if !text.contains_str(FAST_MATH));
-        if let Some((_, machine)) = self.kept.as_ref().filter(|kept| may_share && kept.0 == choice)
-        {
-            return Ok(machine.clone());
+        match self.kept.take_if(|kept| is_reusable && kept.choice == choice) {
+            Some(kept) => Ok(kept),
+            None => Ok(Lent { machine: choice.make(llvm)?, choice, is_reusable }),
         }
-        let machine = Rc::new(choice.make(llvm)?);
-        if may_share {
-            self.kept = Some((choice, machine.clone()));
+    }
+
+    /// `module` is what it has compiled.
+    pub fn give_back(&mut self, lent: Lent, module: &Module) {
+        // A machine never forgets the addresses of that list's members, which others may get.
+        if lent.is_reusable && module.global(b"llvm.used").is_none() {
+            self.kept = Some(lent);
         }
-        Ok(machine)
     }
 }
 
