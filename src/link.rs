@@ -4,7 +4,7 @@ use crate::args::Request;
 use crate::cache::{Key, Watch};
 use crate::device::{self, Image};
 use crate::elf_linker::Linker;
-use crate::exec::{self, in_parallel};
+use crate::exec::{self, ToolFailed, in_parallel};
 use crate::handover::{self, run_stock};
 use crate::host::cached;
 use crate::host::link::HostLink;
@@ -16,7 +16,7 @@ use crate::output::OutputFile;
 use crate::report::Outcome;
 use crate::session::{Session, Tracing};
 use crate::settings::Settings;
-use crate::stage::Basis;
+use crate::stage::{Basis, Uncacheable};
 use crate::toolchain::caller;
 use crate::ui;
 use anyhow::Result;
@@ -95,9 +95,21 @@ fn run_stages(session: &Session, request: &Request, base: &Key) -> Result<()> {
     };
 
     // Put the images into host objects, and link the program.
-    let objects = wrap.objects(&images, &wrap.registration_code()?)?;
-    HostLink { session, request, linker, inputs: &inputs, modules: &modules, images: &images }
-        .run(&objects, &warnings, base, basis)
+    let link_program = |images: &[Image], basis| {
+        let objects = wrap.objects(images, &wrap.registration_code()?)?;
+        HostLink { session, request, linker, inputs: &inputs, modules: &modules, images }
+            .run(&objects, &warnings, base, basis)
+    };
+    let has_only_archives = !groups.is_empty() && groups.iter().all(Group::is_from_archives);
+    let spare_basis = has_only_archives.then(|| basis.clone());
+    link_program(&images, basis).or_else(|error| {
+        // A program that takes no offload code from them need not have an offload runtime.
+        let Some(mut basis) = spare_basis.filter(|_| error.is::<ToolFailed>()) else {
+            return Err(error);
+        };
+        basis.doubts.push(Uncacheable::because("a program that links only without its images"));
+        link_program(&Vec::from_iter(groups.iter().map(Image::absent)), basis).map_err(|_| error)
+    })
 }
 
 fn warnings(request: &Request, groups: &[Group], images: &[Image]) -> Vec<u8> {

@@ -1,6 +1,6 @@
 //! Makes an image that is not in the cache: split if it can be, else whole.
 
-use super::candidates::Unwanted;
+use super::candidates::{Unwanted, would_stock_make_image};
 use super::image_link::{Built, ImageLink};
 use super::route::Caching;
 use super::selection::{Selection, complained_of};
@@ -50,24 +50,32 @@ impl ImageLink<'_> {
     /// `grain` is `None` for a whole image.
     pub(super) fn build(&self, grain: Option<Grain>) -> Result<Built> {
         let (symbols, mut roots) = (self.symbols()?, self.roots());
-        let (mut unwanted, mut last_error) = (Unwanted::default(), None);
+        let (mut unwanted, mut faults, mut doubt) = (Unwanted::default(), Vec::new(), None);
         loop {
             let selection = Selection::new(self, &symbols, &roots, &unwanted);
             match self.build_from(&selection, grain) {
                 Ok(Ok(mut built)) => {
-                    built.image.left_out_after = last_error;
+                    built.image.left_out.is_loss =
+                        !faults.is_empty() && would_stock_make_image(self);
+                    built.image.left_out.faults = faults;
+                    built.doubts.extend(doubt);
                     return Ok(built);
                 }
                 Ok(Err(hidden)) => roots.extend(hidden),
                 Err(error) => {
-                    // A member that nothing needs must not fail the link with its own undefined symbols.
+                    // A member that nothing needs must not fail the link.
                     let may_help = unwanted.add(self, selection.optional_members_behind(&error));
                     if !may_help {
                         let error = selection.explain(error);
                         return Err(error)
                             .with_context(|| format!("device link for {}", self.target));
                     }
-                    last_error = Some(selection.describe_undefined(&error).trim_end().to_owned());
+                    faults = selection.faults(&error);
+                    // The link will probably fail yet, as the host takes such a member.
+                    let lacks_kernels = unwanted.has_kernels() && would_stock_make_image(self);
+                    doubt = (lacks_kernels && error.is::<ToolFailed>()).then(|| {
+                        Uncacheable::because("an archive's kernel with an undefined symbol")
+                    });
                 }
             }
         }

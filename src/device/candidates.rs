@@ -7,7 +7,7 @@ use crate::input::extract::Module;
 use crate::resolve::{Candidate, Need};
 use std::collections::BTreeSet;
 
-/// The archive members whose undefined symbols have failed a link, by their numbers.
+/// The archive members that have failed a link, by their numbers.
 #[derive(Default)]
 pub struct Unwanted {
     /// These are still taken if the host may use them.
@@ -18,17 +18,26 @@ pub struct Unwanted {
 
 impl Unwanted {
     /// Returns whether another try might take fewer members.
-    pub fn add(&mut self, link: &ImageLink, culprits: BTreeSet<usize>) -> bool {
-        let is_repeat = culprits.is_subset(&self.once) && !would_stock_make_image(link);
+    pub fn add(&mut self, link: &ImageLink, mut culprits: BTreeSet<usize>) -> bool {
+        let is_repeat = culprits.is_subset(&self.once);
+        // If the host takes a member after all, only what that registers would show it.
+        if is_repeat && would_stock_make_image(link) {
+            culprits.retain(|number| link.modules[*number].registered().next().is_some());
+        }
         let list = if is_repeat { &mut self.twice } else { &mut self.once };
         let is_news = !culprits.is_subset(list);
         list.extend(culprits);
         is_news
     }
+
+    /// Whether members are left out although they register something.
+    pub fn has_kernels(&self) -> bool {
+        !self.twice.is_empty()
+    }
 }
 
 /// If all its offload code is in archives, only some versions do, and only for GPUs.
-fn would_stock_make_image(link: &ImageLink) -> bool {
+pub fn would_stock_make_image(link: &ImageLink) -> bool {
     let starts_one = |module: &Module| !module.is_lazy && module.label().kind != OffloadKind::None;
     link.session.toolchain.profile.takes_all_members && link.family != Family::Cpu
         || link.modules.iter().any(starts_one)

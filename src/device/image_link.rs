@@ -22,6 +22,7 @@ use hashbrown::HashSet;
 use std::time::Instant;
 
 const ASKS_FOR_LIBRARY: &str = "device code that asks for a library";
+const MOST_FAULTS_SHOWN: usize = 10;
 
 pub struct ImageLink<'a> {
     pub session: &'a Session<'a>,
@@ -118,7 +119,7 @@ impl<'a> ImageLink<'a> {
         }
         basis.doubts.extend(self.doubts()?);
         let grain = session.settings.split;
-        let image = match self.route.caching {
+        let mut image = match self.route.caching {
             _ if !basis.is_cacheable() => self.cached_as_made(&mut basis, None, grain)?,
             Caching::ByFootprint => self.cached_by_footprint(&mut basis)?,
             _ => self.cached_as_made(&mut basis, Some(self.key(grain)?), grain)?,
@@ -128,6 +129,11 @@ impl<'a> ImageLink<'a> {
             "a cached image names files that this link does not write"
         );
         image.side_files.iter().try_for_each(OutputFile::write)?;
+        let describe = |(fault, module): &(String, usize)| {
+            Some(format!("{fault} {}", self.origin(self.modules.get(*module)?)))
+        };
+        let faults = image.left_out.faults.iter().take(MOST_FAULTS_SHOWN);
+        image.left_out.described = faults.filter_map(describe).collect();
         session.recorder.image(self.report(image.units, image.refusal.as_ref()));
         Ok(basis.with(image))
     }

@@ -59,30 +59,37 @@ pub struct Image {
     pub bytes: BString,
     pub diagnostics: BString,
     pub side_files: Vec<OutputFile>,
-    /// What archive members that were left out would register, were the host link to take them.
-    pub left_out: Vec<BString>,
-    /// The error that they gave, if they were tried.
-    pub left_out_after: Option<String>,
+    pub left_out: LeftOut,
     units: usize,
     /// Why it was not split, and the number among the link's modules of the one at fault.
     refusal: Option<crate::obstacle::Refusal>,
 }
 
+/// The archive members that an image lacks.
+#[derive(Default, Clone, Serialize, Deserialize)]
+pub struct LeftOut {
+    /// What they would register, were the host link to take them.
+    pub names: Vec<BString>,
+    /// If they were tried: the start of a line on each fault, and the number of its module.
+    faults: Vec<(String, usize)>,
+    /// The first of those lines, with this link's names for the files.
+    #[serde(skip)]
+    pub described: Vec<String>,
+    /// Whether it would not do that another image has them.
+    pub is_loss: bool,
+}
+
 impl Image {
+    /// In the place of `group`'s image, if the program is to do without.
+    pub fn absent(group: &Group) -> Image {
+        let names = group.modules.iter().flat_map(|module| module.registered()).cloned().collect();
+        let empty = Image::new(group.target.clone(), Vec::new(), BString::default());
+        Image { left_out: LeftOut { names, ..LeftOut::default() }, ..empty }
+    }
+
     pub fn new(target: Target, kinds: Vec<OffloadKind>, bytes: BString) -> Image {
-        let (diagnostics, side_files, left_out, left_out_after, units, refusal) =
-            Default::default();
-        Image {
-            target,
-            kinds,
-            bytes,
-            diagnostics,
-            side_files,
-            left_out,
-            left_out_after,
-            units,
-            refusal,
-        }
+        let (diagnostics, side_files, left_out, units, refusal) = Default::default();
+        Image { target, kinds, bytes, diagnostics, side_files, left_out, units, refusal }
     }
 }
 

@@ -1,8 +1,8 @@
 //! The modules that go into one image, and the checks that speak of them by the user's file names.
 
-use super::Image;
 use super::candidates::{Unwanted, allows_duplicates, candidates};
 use super::image_link::ImageLink;
+use super::{Image, LeftOut};
 use crate::exec::ToolFailed;
 use crate::format::names;
 use crate::format::symbols::{Symbol, Visibility};
@@ -30,6 +30,15 @@ pub struct Selection<'a> {
     symbols: &'a [Vec<Symbol>],
     pub modules: Vec<Taken<'a>>,
     pub resolution: Resolution,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("{message}")]
+struct MixedLayouts {
+    message: String,
+    /// The archive members whose layout is not the program's, and who writes theirs.
+    members: BTreeSet<usize>,
+    versions: &'static str,
 }
 
 fn defined_names<'a>(symbols: impl Iterator<Item = &'a Symbol>) -> HashSet<&'a BString> {
@@ -125,7 +134,7 @@ impl<'a> Selection<'a> {
             .flat_map(|(_, module)| module.registered())
             .filter(|name| !defined.contains(name));
         Image {
-            left_out: left_out.cloned().collect(),
+            left_out: LeftOut { names: left_out.cloned().collect(), ..LeftOut::default() },
             ..Image::new(self.link.target.clone(), self.kinds(), BString::default())
         }
     }
@@ -146,20 +155,31 @@ impl<'a> Selection<'a> {
 
     /// A program that mixes layouts would link, and then find the kernels of only some objects.
     fn check_layouts(&self) -> Result<()> {
-        let mut layouts = self.modules.iter().flat_map(|Taken { module, .. }| {
-            module.object.entries.layouts.iter().map(move |layout| (module, layout))
-        });
-        let Some((first, usual)) = layouts.next() else { return Ok(()) };
-        let Some((module, other)) = layouts.find(|(_, layout)| *layout != usual) else {
+        let with_layouts = |module: &'a Module| {
+            module.object.entries.layouts.iter().map(move |layout| (module, *layout))
+        };
+        // The registration code goes by the same one.
+        let Some((first, usual)) = self.link.modules.iter().flat_map(with_layouts).next() else {
             return Ok(());
         };
-        bail!(
-            "{} was compiled by {}, and {} by {}; one program cannot register the kernels of both",
-            module.origin(),
-            other.versions(),
-            first.origin(),
-            usual.versions()
-        )
+        let odd = self.modules.iter().flat_map(|taken| {
+            let others = with_layouts(taken.module).filter(|(_, layout)| *layout != usual);
+            others.map(|(_, layout)| (*taken, layout))
+        });
+        let odd = Vec::from_iter(odd);
+        let Some((Taken { module, .. }, other)) = odd.first() else { return Ok(()) };
+        let members = odd.iter().filter(|(taken, _)| taken.module.is_lazy);
+        bail!(MixedLayouts {
+            message: format!(
+                "{} was compiled by {}, and {} by {}; one program cannot register the kernels of both",
+                module.origin(),
+                other.versions(),
+                first.origin(),
+                usual.versions()
+            ),
+            members: members.map(|(taken, _)| taken.number).collect(),
+            versions: other.versions(),
+        })
     }
 
     /// The symbols that a linker found undefined and that no module defines, with those that need them.
@@ -183,8 +203,11 @@ impl<'a> Selection<'a> {
         users.into_iter()
     }
 
-    /// The archive members whose undefined symbols caused `error`.
+    /// The archive members that caused `error`, by their undefined symbols or their layout.
     pub fn optional_members_behind(&self, error: &anyhow::Error) -> BTreeSet<usize> {
+        if let Some(MixedLayouts { members, .. }) = error.downcast_ref() {
+            return members.clone();
+        }
         let mut culprits: BTreeSet<_> = self
             .undefined_in(error)
             .flat_map(|(_, users)| users)
@@ -194,7 +217,10 @@ impl<'a> Selection<'a> {
         // Other members that need those would only bring them back.
         let mut last_found: Vec<_> = culprits.iter().copied().collect();
         while !last_found.is_empty() {
-            let theirs = defined_names(last_found.iter().flat_map(|number| &self.symbols[*number]));
+            let sound = self.modules.iter().filter(|taken| !culprits.contains(&taken.number));
+            let elsewhere = defined_names(sound.flat_map(|taken| taken.symbols));
+            let mut theirs = defined_names(last_found.iter().flat_map(|n| &self.symbols[*n]));
+            theirs.retain(|name| !elsewhere.contains(name));
             let needs_them = |taken: &&Taken| {
                 taken.module.is_lazy
                     && taken.symbols.iter().any(|s| !s.defined && theirs.contains(&s.name))
@@ -207,12 +233,6 @@ impl<'a> Selection<'a> {
 
     /// Linkers know only our temporary files, so say which of the user's are at fault.
     pub fn explain(&self, error: anyhow::Error) -> anyhow::Error {
-        let undefined = self.describe_undefined(&error);
-        if undefined.is_empty() { error } else { anyhow::anyhow!("{undefined}{error:#}") }
-    }
-
-    /// A line for each symbol.
-    pub fn describe_undefined(&self, error: &anyhow::Error) -> String {
         let describe = |(name, users): (&BString, Vec<Taken>)| {
             let users: Vec<_> = users.iter().map(|taken| self.link.origin(taken.module)).collect();
             format!(
@@ -221,6 +241,20 @@ impl<'a> Selection<'a> {
                 ui::abridged(&users, 5)
             )
         };
-        self.undefined_in(error).map(describe).collect()
+        let undefined: String = self.undefined_in(&error).map(describe).collect();
+        if undefined.is_empty() { error } else { anyhow::anyhow!("{undefined}{error:#}") }
+    }
+
+    /// What `error` says of the members that caused it. It is kept with the image, so they go by number.
+    pub fn faults(&self, error: &anyhow::Error) -> Vec<(String, usize)> {
+        if let Some(MixedLayouts { members, versions, .. }) = error.downcast_ref() {
+            let fault = |member: &usize| (format!("code of {versions} in"), *member);
+            return members.iter().map(fault).collect();
+        }
+        let faults = |(name, users): (&BString, Vec<Taken<'a>>)| {
+            let fault = format!("undefined device symbol {}, needed by", names::demangle(name));
+            users.into_iter().map(move |taken| (fault.clone(), taken.number))
+        };
+        self.undefined_in(error).flat_map(faults).collect()
     }
 }

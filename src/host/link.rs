@@ -7,8 +7,8 @@ use crate::args::linker::Role;
 use crate::cache::{Finished, Key};
 use crate::device::Image;
 use crate::elf_linker::{self, Flavour, Linked, Linker};
-use crate::exec::Printed;
 use crate::exec::interrupt::{Doomed, Temporary};
+use crate::exec::{Printed, ToolFailed};
 use crate::format::depfile;
 use crate::input::extract::{self, Module};
 use crate::input::files::{InputFile, Inputs};
@@ -17,6 +17,7 @@ use crate::output::{Destination, OutputFile};
 use crate::session::Session;
 use crate::stage::{Basis, Staged, Uncacheable};
 use anyhow::{Context, Result, bail};
+use bstr::ByteVec;
 use hashbrown::{HashMap, HashSet};
 use std::collections::BTreeSet;
 use std::ffi::OsString;
@@ -78,7 +79,16 @@ impl HostLink<'_> {
         let partial =
             (!self.is_input(output)).then(|| Temporary::new(Doomed::Output(output.into())));
         let linking = Instant::now();
-        let mut linked = self.linker.run(session, args, Self::NAME)?;
+        let linked = self.linker.run(session, args, Self::NAME);
+        // What the host lacks, the device often lacks too.
+        let mut linked = linked.map_err(|mut error| {
+            if let (Some(failed), Some(faults)) =
+                (error.downcast_mut::<ToolFailed>(), missing::faults(self.images))
+            {
+                failed.output.push_str(format!("offlink: note: also {faults}\n"));
+            }
+            error
+        })?;
         if line.is_relocatable() && !objects.is_empty() {
             relocatable::make_private(session, output)?;
         }

@@ -10,6 +10,7 @@ use anyhow::{Context, Result, bail};
 use bstr::BString;
 use hashbrown::HashSet;
 use object::ReadCache;
+use std::collections::BTreeSet;
 use std::fs::File;
 use std::path::Path;
 
@@ -20,7 +21,7 @@ pub fn check(
     unforeseen: &[Module],
     images: &[Image],
 ) -> Result<()> {
-    let left_out: HashSet<_> = images.iter().flat_map(|image| &image.left_out).collect();
+    let left_out: HashSet<_> = images.iter().flat_map(|image| &image.left_out.names).collect();
     let skipped = registered(modules).filter(|(_, name)| left_out.contains(name));
     let mut suspects: Vec<_> = skipped.chain(registered(unforeseen)).collect();
     if suspects.is_empty() || !program.is_file() {
@@ -29,7 +30,9 @@ pub fn check(
     let names = AhoCorasick::new(suspects.iter().map(|(_, name)| name))?;
     let found = images.iter().flat_map(|image| names.find_overlapping_iter(image.bytes.as_slice()));
     let in_image: HashSet<_> = found.map(|found| suspects[found.pattern().as_usize()].1).collect();
-    suspects.retain(|(_, name)| !in_image.contains(name));
+    let losses = images.iter().map(|image| &image.left_out).filter(|members| members.is_loss);
+    let lost: HashSet<_> = losses.flat_map(|members| &members.names).collect();
+    suspects.retain(|(_, name)| !in_image.contains(name) || lost.contains(name));
     if suspects.is_empty() {
         return Ok(());
     }
@@ -39,18 +42,21 @@ pub fn check(
     let Some((module, name)) = suspects.iter().find(|(_, name)| in_program.contains(*name)) else {
         return Ok(());
     };
-    let cause = images.iter().find_map(|image| image.left_out_after.as_deref());
+    let advice =
+        "name it on the command line, and check that no other file defines its device symbols";
     bail!(
-        "the host linker took {}, which registers {}, but its device code could not be linked{}",
+        "the host linker took {}, which registers {}, but its device code could not be linked:\n{}",
         module.origin(),
         names::for_people(name),
-        match cause {
-            Some(error) => format!(": {error}"),
-            None => "; name it on the command line, and check that no other file defines its \
-                     device symbols"
-                .into(),
-        }
+        faults(images).as_deref().unwrap_or(advice)
     )
+}
+
+/// What kept archive members out of the images, a line each.
+pub fn faults(images: &[Image]) -> Option<String> {
+    let lines = images.iter().flat_map(|image| &image.left_out.described);
+    let lines = Vec::from_iter(BTreeSet::from_iter(lines.map(String::as_str)));
+    (!lines.is_empty()).then(|| lines.join("\n"))
 }
 
 fn registered(modules: &[Module]) -> impl Iterator<Item = (&Module, &BString)> {

@@ -13,6 +13,13 @@ pub struct Group {
     pub modules: Vec<Module>,
 }
 
+impl Group {
+    /// Whether all its code is in archives, of which the program may use nothing.
+    pub fn is_from_archives(&self) -> bool {
+        self.modules.iter().all(|module| module.is_lazy)
+    }
+}
+
 /// The result does not depend on the order of the inputs. Later architectures come first, as with
 /// stock, since runtimes take the first image that fits.
 pub fn group(modules: &[Module], wanted: &[String]) -> Result<Vec<Group>> {

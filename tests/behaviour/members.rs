@@ -59,6 +59,61 @@ fn a_member_that_cannot_be_linked_matters_only_if_the_host_takes_it() {
 }
 
 #[test]
+fn a_member_that_cannot_be_linked_takes_no_other_with_it() {
+    for config in ["cpu19-lto", "amd19", "amd22", "nv19-lto"] {
+        let project = Project::sample(config);
+        let bad = PART.replace("part", "spare").replace("*= 2", "= hook()");
+        project.build("bad.cpp", &(declared("int hook();") + &bad));
+        project.write("tool.cpp", "int part(int); int main() { part(1); }");
+        project.run("c++ -c tool.cpp");
+        project.run("ar rcs libpart.a part.o bad.o");
+        for (main, kernels) in [("tool.o", 1), ("main.o", 2)] {
+            project.link(&format!("{main} libpart.a -o app")).quietly();
+            let listed = project.json("inspect app");
+            assert_eq!(listed[0]["kernels"].as_array().unwrap().len(), kernels, "{config} {main}");
+        }
+    }
+}
+
+#[test]
+fn a_kernel_that_links_for_only_one_gpu_fails_the_link() {
+    let mut project = Project::new("amd22");
+    project.build("hook.cpp", &declared("int hook() { return 7; }"));
+    project.config.flags += " --offload-arch=gfx908";
+    project.build("part.cpp", &(declared("int hook();") + &PART.replace("*= 2", "= hook()")));
+    project.build("main.cpp", MAIN);
+    project.run("ar rcs libpart.a part.o");
+    project.link("main.o hook.o libpart.a -o app").fails_with(&["undefined device symbol hook()"]);
+}
+
+#[test]
+fn a_member_of_another_llvm_matters_only_if_the_host_takes_it() {
+    let (project, old) = (Project::sample("cpu22"), Project::new("cpu19"));
+    old.build("spare.cpp", &PART.replace("part", "spare"));
+    project.write("spare.o", old.read("spare.o"));
+    project.run("ar rcs libold.a spare.o");
+    works(&project, "main.o part.o libold.a");
+    project
+        .link("main.o part.o -Wl,-u,_Z5sparei libold.a -o app")
+        .fails_with(&["libold.a(spare.o)", "LLVM 19 or earlier"]);
+}
+
+#[test]
+fn a_program_that_takes_no_kernel_from_an_archive_needs_no_runtime() {
+    let mut project = Project::new("cuda22");
+    project.build("kernel.cu", "__global__ void kernel() {} void pull() {}");
+    project.write("tool.cpp", "#include <stdio.h>\nint main() { puts(\"42\"); }");
+    project.run("c++ -c tool.cpp");
+    project.run("ar rcs libkernel.a kernel.o");
+    project.config.libraries.clear();
+    project.link("--offload-link tool.o libkernel.a -o app").quietly();
+    assert_eq!(project.output_of("app"), "42");
+    project
+        .link("--offload-link tool.o -Wl,-u,_Z4pullv libkernel.a -o app")
+        .fails_with(&["__cudaRegisterFatBinary"]);
+}
+
+#[test]
 fn a_programs_text_may_spell_the_name_of_a_variable_that_was_left_out() {
     let mut project = Project::new("cpu19");
     // This puts the entries' names where the addresses of thread-local variables are too.
