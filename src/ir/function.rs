@@ -104,12 +104,16 @@ impl<'a> Parser<'a> {
             return self.append(text, line, |_, _| ());
         }
         function.size += 1;
-        function.has_stores |= matches!(opcode, b"store" | b"atomicrmw" | b"cmpxchg");
+        let load = words.take(2).filter(|_| opcode == b"load").collect::<Vec<_>>();
+        let is_load_that = |word: &str| load.contains(&word.as_bytes());
+        function.writes_memory |= is_load_that("atomic")
+            || is_load_that("volatile")
+            || matches!(opcode, b"store" | b"atomicrmw" | b"cmpxchg" | b"fence" | b"va_arg");
         function.has_frame |= opcode == b"alloca";
         let is_count = |item: &[u8]| item.starts_with(b"i") && item.contains_str(" %");
         function.has_variable_frame |=
             opcode == b"alloca" && instruction.split_str(", ").skip(1).any(is_count);
-        let is_load = opcode == b"load" && !words.take(2).any(|word| word == b"volatile");
+        let is_load = opcode == b"load" && !is_load_that("volatile");
         let how = if is_load { Use::Load } else { Use::Address };
         self.append(text, line, |used, _| function.uses.push((used, how)))
     }
@@ -131,7 +135,7 @@ impl<'a> Parser<'a> {
             .find(|found| found.sigil == b'@' && line[found.span.end..].starts_with(b"("));
         function.size +=
             u32::from(!callee.as_ref().is_some_and(|c| c.name.starts_with(b"llvm.dbg.")));
-        function.has_stores |= callee.as_ref().is_some_and(|c| c.name.starts_with(b"llvm.mem"));
+        function.writes_memory |= callee.as_ref().is_some_and(|c| c.name.starts_with(b"llvm.mem"));
         let runtime_call = callee.as_ref().filter(|callee| callee.name.starts_with(b"__kmpc_"));
         // After its third argument, a fork passes on the program's own values.
         let fork = runtime_call.filter(|callee| callee.name.starts_with(b"__kmpc_fork"));

@@ -80,7 +80,8 @@ pub struct Global {
     /// A variable's, in bytes; zero if it states none.
     pub alignment: u32,
     pub calls_indirectly: bool,
-    pub has_stores: bool,
+    /// Fences count, and so do loads that are atomic or volatile.
+    pub writes_memory: bool,
     pub is_never_inlined: bool,
     /// It has locals in memory.
     pub has_frame: bool,

@@ -1,17 +1,20 @@
 //! Functions that must be in one unit with all their callers.
 //!
 //! A unit's copy of a function has fewer callers than the whole program's, so LLVM does more to it.
-//! That is harmless, except in the three cases here.
+//! That is harmless, except in the cases here.
 
 use super::facts::Facts;
-use super::graph::Node;
+use super::graph::{Graph, Node};
 use super::stack;
 use crate::format::target::Family;
 use crate::ir::{Entry, Shape, Use};
+use bstr::ByteSlice;
 use hashbrown::{HashMap, HashSet};
 
-/// In instructions. LLVM inlines this little however many callers there are.
-const ALWAYS_INLINED: u32 = 60;
+/// In instructions. LLVM inlines this little however many callers there are, even at `-Oz`.
+const ALWAYS_INLINED: u32 = 10;
+/// OpenMP's optimiser goes by these functions' names, and does not look into them.
+const KNOWN_BY_NAME: [&str; 2] = ["__kmpc_", "omp_get_"];
 
 /// Twins are given by their originals. `unbounded` is as for [`stack::without_bound`].
 pub fn inseparable(facts: &Facts, unbounded: &HashSet<Entry>) -> HashSet<Node> {
@@ -19,71 +22,73 @@ pub fn inseparable(facts: &Facts, unbounded: &HashSet<Entry>) -> HashSet<Node> {
         return HashSet::new();
     }
     let (graph, in_recursion) = (facts.graph, stack::in_recursion(facts));
-    let mut found = shaping_a_stack(facts, unbounded, &in_recursion);
-    found.extend(writing_between_regions(facts));
-    let shared = with_several_users(facts);
-    found.retain(|node| shared.contains(&graph.original(*node)));
+    let shared = called_from_several(facts);
+    let is_shared = |node: &Node| shared.contains(&graph.original(*node));
+    let on_open_stacks = stack::without_bound(facts, unbounded).into_iter().filter(is_shared);
+    let mut found = Vec::from_iter(
+        on_open_stacks.filter(|node| may_grow_a_frame(graph, *node, in_recursion.contains(node))),
+    );
+    // If one kernel alone calls such a function, OpenMP's optimiser has all the team's threads run
+    // the code between regions, and one do its writes. LLVM gets that wrong in more than one way.
+    let writes = |node: &Node| {
+        sequential_part(graph, *node).iter().any(|part| graph.nodes[*part].global.writes_memory)
+    };
+    found.extend(between_regions(facts).into_iter().filter(is_shared).filter(writes));
     // If only a team's first thread runs it, OpenMP's optimiser gives its locals one place each,
     // which all levels of a recursion then share.
     found.extend(in_recursion.iter().filter(|node| facts.moves_locals_off_the_stack(**node)));
     found.into_iter().map(|node| graph.original(node)).collect()
 }
 
-fn with_several_users(facts: &Facts) -> HashSet<Node> {
-    let (graph, mut first_users, mut shared) = (facts.graph, HashMap::new(), HashSet::new());
-    for &node in facts.live.iter().filter(|node| is_programs_function(facts, **node)) {
+/// The functions that something calls by name, and that have another user, or are exported.
+fn called_from_several(facts: &Facts) -> HashSet<Node> {
+    let (graph, mut first_users) = (facts.graph, HashMap::new());
+    let (mut shared, mut called) = (HashSet::new(), HashSet::new());
+    for &node in facts.live.iter().filter(|n| graph.nodes[**n].global.shape == Shape::Function) {
         let function = graph.original(node);
-        for user in facts.users[node].iter().map(|(user, _)| graph.original(*user)) {
-            if *first_users.entry(function).or_insert(user) != user || facts.is_root[function] {
-                shared.insert(function);
-            }
+        for (user, how) in facts.users[node].iter().map(|(user, how)| (graph.original(*user), *how))
+        {
+            let is_first = *first_users.entry(function).or_insert(user) == user;
+            shared.extend((!is_first || facts.is_root[function]).then_some(function));
+            called.extend((how == Use::Call).then_some(function));
         }
     }
-    shared
+    &shared & &called
 }
 
-fn is_programs_function(facts: &Facts, node: Node) -> bool {
-    facts.graph.nodes[node].global.shape == Shape::Function && !facts.graph.is_runtime(node)
-}
-
-/// LLVM inlines a function with one caller whatever its size, and the caller's frame grows. Where a
-/// stack has no bound, the runtime's guess at its size may then be too small.
-fn shaping_a_stack(
-    facts: &Facts,
-    unbounded: &HashSet<Entry>,
-    in_recursion: &HashSet<Node>,
-) -> Vec<Node> {
-    let (graph, nodes) = (facts.graph, &facts.graph.nodes);
-    let may_be_inlined =
-        |node: Node| is_programs_function(facts, node) && !nodes[node].global.is_never_inlined;
-    let matters = |node: &Node| {
-        if !may_be_inlined(*node) || facts.users[*node].iter().all(|(_, how)| *how != Use::Call) {
-            return false;
-        }
-        let parts = graph.reach([*node], may_be_inlined);
-        let parts = parts.iter().filter(|part| may_be_inlined(**part));
-        let parts = parts.map(|part| nodes[*part].global);
-        // Each level of a recursion also saves the registers that inlined code needs.
-        parts.clone().map(|part| part.size).sum::<u32>() > ALWAYS_INLINED
-            && (in_recursion.contains(node) || parts.clone().any(|part| part.has_frame))
+/// Where a stack has no bound, the runtime guesses its size, so no frame may be larger than stock's.
+/// LLVM inlines a function with one caller whatever its size, and its arrays join that caller's.
+/// In a recursion, even the registers that inlined or specialised code saves add up.
+fn may_grow_a_frame(graph: &Graph, function: Node, is_in_recursion: bool) -> bool {
+    let may_be_inlined = |node: Node| {
+        let global = graph.nodes[node].global;
+        global.shape == Shape::Function && !global.is_never_inlined && !graph.is_runtime(node)
     };
-    stack::without_bound(facts, unbounded).into_iter().filter(matters).collect()
+    if !may_be_inlined(function) {
+        return is_in_recursion && !graph.is_runtime(function);
+    }
+    let parts = graph.reach([function], may_be_inlined).into_iter().filter(|n| may_be_inlined(*n));
+    let parts = Vec::from_iter(parts.map(|part| graph.nodes[part].global));
+    parts.iter().any(|part| part.has_frame)
+        || is_in_recursion && parts.iter().map(|part| part.size).sum::<u32>() > ALWAYS_INLINED
 }
 
-/// If one kernel alone calls such a function, OpenMP's optimiser has all its threads run it, and the
-/// first one do its stores. That one does not wait for the others' earlier loads.
-fn writing_between_regions(facts: &Facts) -> Vec<Node> {
+/// All that OpenMP kernels with parallel regions run outside those.
+fn between_regions(facts: &Facts) -> HashSet<Node> {
     let (graph, nodes) = (facts.graph, &facts.graph.nodes);
-    if !graph.has_runtime() {
-        return Vec::new();
-    }
-    let writes = facts.leads_to(|node| nodes[node].global.has_stores && !graph.is_runtime(node));
     let forks = |node: &Node| {
         let mut uses = nodes[*node].uses.iter();
         uses.any(|(used, how)| *how == Use::Callback && nodes[*used].is_code())
     };
-    let kernels = facts.roots.iter().filter(|root| nodes[**root].global.shape == Shape::Kernel);
-    let sequential = kernels.map(|kernel| graph.called_by(*kernel));
-    let with_regions = sequential.filter(|code| code.iter().any(forks));
-    with_regions.flatten().filter(|node| writes[*node]).collect()
+    let is_kernel =
+        |root: &&Node| graph.has_runtime() && nodes[**root].global.shape == Shape::Kernel;
+    let parts = facts.roots.iter().filter(is_kernel).map(|kernel| sequential_part(graph, *kernel));
+    parts.filter(|part| part.iter().any(forks)).flatten().collect()
+}
+
+/// `function`, and what the same thread goes on to run, such as the runtime's `malloc`.
+fn sequential_part(graph: &Graph, function: Node) -> Vec<Node> {
+    graph.called_by(function, |node| {
+        !KNOWN_BY_NAME.iter().any(|known| graph.nodes[node].global.name.starts_with_str(known))
+    })
 }

@@ -240,14 +240,14 @@ impl<'a> Graph<'a> {
         self.walk(roots, |_| true, |node| !std::mem::replace(&mut is_seen[node], true))
     }
 
-    /// `root` and the program's functions that it calls by name, however deeply.
-    pub fn called_by(&self, root: Node) -> Vec<Node> {
+    /// `root` and what it calls by name, however deeply, as far as that `counts`.
+    pub fn called_by(&self, root: Node, counts: impl Fn(Node) -> bool) -> Vec<Node> {
         let (mut reached, mut seen, mut next) = (vec![root], HashSet::<_>::from([root]), 0);
         while let Some(&node) = reached.get(next) {
             next += 1;
             let calls = self.nodes[node].uses.iter().filter(|(_, how)| *how == Use::Call);
             let called = calls.map(|(called, _)| *called);
-            reached.extend(called.filter(|node| !self.is_runtime(*node) && seen.insert(*node)));
+            reached.extend(called.filter(|node| counts(*node) && seen.insert(*node)));
         }
         reached
     }
