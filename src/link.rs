@@ -72,9 +72,21 @@ fn run_stages(session: &Session, request: &Request, base: &Key) -> Result<()> {
     let modules = basis.take(extract::extract(session, scanned, None)?);
 
     // One image for each target.
-    let groups = group::group(&modules, &request.wanted_targets)?;
+    let groups = group::group(&modules, request)?;
     if request.dry_run {
         return print_commands(session, request, &groups, linker.as_ref(), &inputs);
+    }
+    // Where stock would make no image, the program may need none, nor have a runtime for one.
+    if let Some(linker) = linker.as_ref().filter(|_| group::are_all_optional(&groups)) {
+        let (inputs, images) = (&inputs, &Vec::from_iter(groups.iter().map(Image::absent)));
+        let bare = HostLink { session, request, linker, inputs, modules: &modules, images };
+        match bare.can_be_tried().then(|| bare.run(&[], b"", base, basis.clone())) {
+            Some(Ok(())) => return Ok(()),
+            Some(Err(error)) if error.is::<ToolFailed>() => {
+                basis.doubts.push(Uncacheable::because("a host link that failed once"));
+            }
+            _ => {}
+        }
     }
     let overrides = device::read_overrides(session, request)?;
     let wrap = Wrap::new(session, request, &groups, &overrides);
@@ -95,21 +107,9 @@ fn run_stages(session: &Session, request: &Request, base: &Key) -> Result<()> {
     };
 
     // Put the images into host objects, and link the program.
-    let link_program = |images: &[Image], basis| {
-        let objects = wrap.objects(images, &wrap.registration_code()?)?;
-        HostLink { session, request, linker, inputs: &inputs, modules: &modules, images }
-            .run(&objects, &warnings, base, basis)
-    };
-    let has_only_archives = !groups.is_empty() && groups.iter().all(Group::is_from_archives);
-    let spare_basis = has_only_archives.then(|| basis.clone());
-    link_program(&images, basis).or_else(|error| {
-        // A program that takes no offload code from them need not have an offload runtime.
-        let Some(mut basis) = spare_basis.filter(|_| error.is::<ToolFailed>()) else {
-            return Err(error);
-        };
-        basis.doubts.push(Uncacheable::because("a program that links only without its images"));
-        link_program(&Vec::from_iter(groups.iter().map(Image::absent)), basis).map_err(|_| error)
-    })
+    let objects = wrap.objects(&images, &wrap.registration_code()?)?;
+    HostLink { session, request, linker, inputs: &inputs, modules: &modules, images: &images }
+        .run(&objects, &warnings, base, basis)
 }
 
 fn warnings(request: &Request, groups: &[Group], images: &[Image]) -> Vec<u8> {

@@ -29,6 +29,8 @@ pub struct Request {
     pub device: DeviceArgs,
     /// Architectures and triples that the user asked for.
     pub wanted_targets: Vec<String>,
+    /// Those for which stock makes an image even from archives alone.
+    pub should_extract: Vec<String>,
     pub override_images: Vec<(OffloadKind, PathBuf)>,
     pub compress: bool,
     pub compression_level: Option<String>,
@@ -161,7 +163,8 @@ impl Request {
                     .push(image.context("expected openmp, cuda or hip, then =<file>")?);
             }
             ("should-extract", Some(_)) => {
-                self.wanted_targets.extend(text().split(',').map(String::from))
+                self.wanted_targets.extend(text().split(',').map(String::from));
+                self.should_extract.extend(text().split(',').map(String::from))
             }
             ("compress", None) => self.compress = true,
             ("compression-level", Some(_)) => self.compression_level = Some(text()),

@@ -1,6 +1,6 @@
 //! Makes an image that is not in the cache: split if it can be, else whole.
 
-use super::candidates::{Unwanted, would_stock_make_image};
+use super::candidates::Unwanted;
 use super::image_link::{Built, ImageLink};
 use super::route::Caching;
 use super::selection::{Selection, complained_of};
@@ -19,6 +19,7 @@ use crate::stage::{Basis, Uncacheable};
 use anyhow::{Context, Result, anyhow};
 use bstr::{BString, ByteSlice};
 
+pub const FAILED_MEMBER: &str = "an archive member that failed to link";
 const FAILED_TOOL: &str = "a tool that failed on the units";
 
 /// Turning this many bytes of data into text and back takes as long as compiling one byte of code.
@@ -50,32 +51,29 @@ impl ImageLink<'_> {
     /// `grain` is `None` for a whole image.
     pub(super) fn build(&self, grain: Option<Grain>) -> Result<Built> {
         let (symbols, mut roots) = (self.symbols()?, self.roots());
-        let (mut unwanted, mut faults, mut doubt) = (Unwanted::default(), Vec::new(), None);
+        let (mut unwanted, mut faults) = (Unwanted::default(), Vec::new());
         loop {
             let selection = Selection::new(self, &symbols, &roots, &unwanted);
             match self.build_from(&selection, grain) {
                 Ok(Ok(mut built)) => {
-                    built.image.left_out.is_loss =
-                        !faults.is_empty() && would_stock_make_image(self);
-                    built.image.left_out.faults = faults;
-                    built.doubts.extend(doubt);
+                    let left_out = &mut built.image.left_out;
+                    (left_out.faults, left_out.is_loss) = (faults, unwanted.has_kernels());
+                    // What the failed tries read is not known, and the host may take those yet.
+                    if left_out.is_loss || built.linked.is_none() && !left_out.faults.is_empty() {
+                        built.doubts.push(Uncacheable::because(FAILED_MEMBER));
+                    }
                     return Ok(built);
                 }
                 Ok(Err(hidden)) => roots.extend(hidden),
                 Err(error) => {
                     // A member that nothing needs must not fail the link.
-                    let may_help = unwanted.add(self, selection.optional_members_behind(&error));
-                    if !may_help {
+                    let culprits = selection.optional_members_behind(&error);
+                    if !unwanted.add(self, &symbols, culprits) {
                         let error = selection.explain(error);
                         return Err(error)
                             .with_context(|| format!("device link for {}", self.target));
                     }
                     faults = selection.faults(&error);
-                    // The link will probably fail yet, as the host takes such a member.
-                    let lacks_kernels = unwanted.has_kernels() && would_stock_make_image(self);
-                    doubt = (lacks_kernels && error.is::<ToolFailed>()).then(|| {
-                        Uncacheable::because("an archive's kernel with an undefined symbol")
-                    });
                 }
             }
         }

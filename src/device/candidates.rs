@@ -1,6 +1,7 @@
 //! How readily an image takes each module: as stock does, but for archive members that fail to link.
 
 use super::image_link::ImageLink;
+use super::selection::defined_names;
 use crate::format::symbols::Symbol;
 use crate::format::target::{Family, OffloadKind};
 use crate::input::extract::Module;
@@ -18,11 +19,21 @@ pub struct Unwanted {
 
 impl Unwanted {
     /// Returns whether another try might take fewer members.
-    pub fn add(&mut self, link: &ImageLink, mut culprits: BTreeSet<usize>) -> bool {
+    pub fn add(
+        &mut self,
+        link: &ImageLink,
+        symbols: &[Vec<Symbol>],
+        mut culprits: BTreeSet<usize>,
+    ) -> bool {
         let is_repeat = culprits.is_subset(&self.once);
-        // If the host takes a member after all, only what that registers would show it.
-        if is_repeat && would_stock_make_image(link) {
-            culprits.retain(|number| link.modules[*number].registered().next().is_some());
+        if is_repeat {
+            // If the host takes such a member after all, only a name of its own would show that.
+            let others =
+                symbols.iter().enumerate().filter(|(number, _)| !culprits.contains(number));
+            let elsewhere = defined_names(others.flat_map(|(_, symbols)| symbols));
+            culprits.retain(|number| {
+                link.modules[*number].registered().any(|name| !elsewhere.contains(name))
+            });
         }
         let list = if is_repeat { &mut self.twice } else { &mut self.once };
         let is_news = !culprits.is_subset(list);
@@ -34,13 +45,6 @@ impl Unwanted {
     pub fn has_kernels(&self) -> bool {
         !self.twice.is_empty()
     }
-}
-
-/// If all its offload code is in archives, only some versions do, and only for GPUs.
-pub fn would_stock_make_image(link: &ImageLink) -> bool {
-    let starts_one = |module: &Module| !module.is_lazy && module.label().kind != OffloadKind::None;
-    link.session.toolchain.profile.takes_all_members && link.family != Family::Cpu
-        || link.modules.iter().any(starts_one)
 }
 
 /// Where stock takes the first of two definitions in silence, its users may rely on that.

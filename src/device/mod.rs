@@ -38,7 +38,7 @@ use crate::input::group::Group;
 use crate::output::OutputFile;
 use crate::report::ImageReport;
 use crate::session::Session;
-use crate::stage::{Basis, Staged};
+use crate::stage::{Basis, Staged, Uncacheable};
 use anyhow::{Context, Result};
 use bstr::BString;
 use driver::Driver;
@@ -101,7 +101,20 @@ pub fn link_group(
     inputs: &[InputFile],
 ) -> Result<Staged<Image>> {
     let (link, basis) = prepare_group(session, request, group, inputs)?;
-    link.link(basis)
+    let mut image = match link.link(basis) {
+        // The program may do with its other images. If not, the host link's check says so.
+        Err(error) if group.is_optional && error.is::<selection::Undefined>() => {
+            let cause = format!("{error:#}");
+            let warning =
+                format!("offlink: warning: no {}\n", cause.lines().next().unwrap_or_default());
+            let doubts = vec![Uncacheable::because(build::FAILED_MEMBER)];
+            let image = Image { diagnostics: warning.into(), ..Image::absent(group) };
+            Basis { doubts, ..Basis::default() }.with(image)
+        }
+        result => result?,
+    };
+    image.value.left_out.is_loss &= !group.is_optional;
+    Ok(image)
 }
 
 /// What [`link_group`] would do, without doing it.

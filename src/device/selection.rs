@@ -8,6 +8,7 @@ use crate::format::names;
 use crate::format::symbols::{Symbol, Visibility};
 use crate::format::target::OffloadKind;
 use crate::input::extract::Module;
+use crate::input::group;
 use crate::resolve::{self, Fate, Resolution};
 use crate::ui;
 use anyhow::{Result, bail};
@@ -32,6 +33,11 @@ pub struct Selection<'a> {
     pub resolution: Resolution,
 }
 
+/// A link failed for symbols that no input defines.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Undefined(String);
+
 #[derive(Debug, thiserror::Error)]
 #[error("{message}")]
 struct MixedLayouts {
@@ -41,7 +47,7 @@ struct MixedLayouts {
     versions: &'static str,
 }
 
-fn defined_names<'a>(symbols: impl Iterator<Item = &'a Symbol>) -> HashSet<&'a BString> {
+pub fn defined_names<'a>(symbols: impl Iterator<Item = &'a Symbol>) -> HashSet<&'a BString> {
     symbols.filter(|symbol| symbol.defined && !symbol.local).map(|symbol| &symbol.name).collect()
 }
 
@@ -158,8 +164,8 @@ impl<'a> Selection<'a> {
         let with_layouts = |module: &'a Module| {
             module.object.entries.layouts.iter().map(move |layout| (module, *layout))
         };
-        // The registration code goes by the same one.
-        let Some((first, usual)) = self.link.modules.iter().flat_map(with_layouts).next() else {
+        let profile = self.link.session.toolchain.profile;
+        let Some((first, usual)) = group::usual_layout(&self.link.modules, profile) else {
             return Ok(());
         };
         let odd = self.modules.iter().flat_map(|taken| {
@@ -242,7 +248,7 @@ impl<'a> Selection<'a> {
             )
         };
         let undefined: String = self.undefined_in(&error).map(describe).collect();
-        if undefined.is_empty() { error } else { anyhow::anyhow!("{undefined}{error:#}") }
+        if undefined.is_empty() { error } else { Undefined(format!("{undefined}{error:#}")).into() }
     }
 
     /// What `error` says of the members that caused it. It is kept with the image, so they go by number.

@@ -24,13 +24,22 @@ pub enum Layout {
     Unified,
 }
 
+/// Those of all layouts and models.
+pub const SECTIONS: [&str; 4] = [
+    "llvm_offload_entries",
+    "omp_offloading_entries",
+    "cuda_offloading_entries",
+    "hip_offloading_entries",
+];
+
 impl Layout {
     pub fn section(self, kind: OffloadKind) -> &'static str {
+        let [unified, openmp, cuda, hip] = SECTIONS;
         match (self, kind) {
-            (Layout::Unified, _) => "llvm_offload_entries",
-            (_, OffloadKind::Cuda) => "cuda_offloading_entries",
-            (_, OffloadKind::Hip) => "hip_offloading_entries",
-            _ => "omp_offloading_entries",
+            (Layout::Unified, _) => unified,
+            (_, OffloadKind::Cuda) => cuda,
+            (_, OffloadKind::Hip) => hip,
+            _ => openmp,
         }
     }
 

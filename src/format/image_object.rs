@@ -1,8 +1,8 @@
 //! The host object that holds a program's device images, and the record by which they are registered.
 
-use super::container;
 use super::host_object::SHT_LLVM_OFFLOADING;
 use super::target::{OffloadKind, Target};
+use super::{container, entries};
 use anyhow::{Result, bail};
 use object::write::{Object, Relocation, SectionId, Symbol, SymbolId, SymbolSection};
 use object::{
@@ -12,6 +12,7 @@ use object::{
 
 /// Begins the hidden symbol that leads the registration code to the record.
 pub const RECORD_PREFIX: &str = "__offlink_images_";
+pub const ANCHOR: &str = "__offlink_images_none";
 pub const CUDA_SECTION: &str = ".nv_fatbin";
 pub const HIP_SECTION: &str = ".hip_fatbin";
 
@@ -40,10 +41,28 @@ impl<'a> ImageObject<'a> {
         };
         this.object.add_file_symbol(b"offload.wrapper.module".to_vec());
         this.section(".note.GNU-stack", SectionKind::Other);
-        // So that the bounds of the entries exist in a program that registers nothing.
-        let section = this.section(entries, SectionKind::ReadOnlyData);
-        this.object.append_section_data(section, &[], 8);
+        this.add_empty(entries);
         Ok(this)
+    }
+
+    /// An object that only refers to every section of entries, so that a linker discards none. Its
+    /// symbol is [`ANCHOR`].
+    pub fn anchor(host_triple: &str) -> Result<Vec<u8>> {
+        let [first, others @ ..] = entries::SECTIONS;
+        let mut this = Self::new(host_triple, OffloadKind::None, first)?;
+        others.iter().for_each(|name| this.add_empty(name));
+        let starts = entries::SECTIONS.map(|name| {
+            let start = this.hidden_symbol(format!("__start_{name}"), SymbolSection::Undefined, 0);
+            Word::Address(start, 0)
+        });
+        let section = this.section(".data.rel.ro", SectionKind::ReadOnlyDataWithRel);
+        this.finish(section, &starts)
+    }
+
+    /// So that the bounds of these entries exist in a program that has none.
+    fn add_empty(&mut self, entries: &str) {
+        let section = self.section(entries, SectionKind::ReadOnlyData);
+        self.object.append_section_data(section, &[], 8);
     }
 
     fn section(&mut self, name: &str, kind: SectionKind) -> SectionId {

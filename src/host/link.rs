@@ -10,8 +10,9 @@ use crate::elf_linker::{self, Flavour, Linked, Linker};
 use crate::exec::interrupt::{Doomed, Temporary};
 use crate::exec::{Printed, ToolFailed};
 use crate::format::depfile;
+use crate::format::image_object::{ANCHOR, ImageObject};
 use crate::input::extract::{self, Module};
-use crate::input::files::{InputFile, Inputs};
+use crate::input::files::{self, InputFile, Inputs};
 use crate::kinds;
 use crate::output::{Destination, OutputFile};
 use crate::session::Session;
@@ -73,7 +74,10 @@ impl HostLink<'_> {
         let (session, line) = (self.session, &self.request.host);
         let span = session.recorder.span("host_link", "linker");
         let to_strip = if self.request.keep_legacy_sections { &[] } else { self.modules };
-        let args = self.args(objects, &strip::strip(session, &self.inputs.files, to_strip)?);
+        let copies = strip::strip(session, &self.inputs.files, to_strip)?;
+        let anchor = self.anchor()?;
+        let mut args = self.args(&[objects, anchor.as_slice()].concat(), &copies);
+        args.extend(anchor.iter().flat_map(|_| ["-u".into(), ANCHOR.into()]));
         // A failed link leaves no output, but must not take an input of the same name with it.
         let output = line.output();
         let partial =
@@ -89,15 +93,15 @@ impl HostLink<'_> {
             }
             error
         })?;
-        if line.is_relocatable() && !objects.is_empty() {
-            relocatable::make_private(session, output)?;
-        }
         let cost = linking.elapsed();
-        let program = output.metadata().ok().zip(Finished::open(output).ok());
         if self.request.override_images.is_empty() {
             let unforeseen = basis.take(self.unforeseen_modules(&linked)?);
             missing::check(output, self.modules, &unforeseen, self.images)?;
         }
+        if line.is_relocatable() && !objects.is_empty() {
+            relocatable::make_private(session, output)?;
+        }
+        let program = output.metadata().ok().zip(Finished::open(output).ok());
         let map = basis.take(self.tidy_map()?);
         let rule = self.write_dependency_file(&mut linked)?;
         linked.printed.show().context("cannot pass on the linker's output")?;
@@ -134,6 +138,23 @@ impl HostLink<'_> {
         basis.doubts.extend(stored.err());
         session.recorder.not_cached(&basis.doubts);
         Ok(())
+    }
+
+    /// What keeps the entries by which [`missing::check`] sees that the host took a member, where
+    /// no registration code is sure to.
+    fn anchor(&self) -> Result<Option<PathBuf>> {
+        let lacks_any = self.images.iter().any(|image| !image.left_out.names.is_empty());
+        let write = || {
+            let object = ImageObject::anchor(&self.request.host_triple())?;
+            self.session.scratch.write("anchor.o", &object)
+        };
+        (lacks_any && !self.request.host.is_relocatable()).then(write).transpose()
+    }
+
+    /// Whether a link that may prove wrong can be tried, checked and done again.
+    pub fn can_be_tried(&self) -> bool {
+        let line = &self.request.host;
+        !(line.is_relocatable() || files::is_special(line.output()) || self.is_input(line.output()))
     }
 
     fn is_input(&self, output: &Path) -> bool {

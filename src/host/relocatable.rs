@@ -1,12 +1,11 @@
 //! After `-r`, an object registers its own images and entries, and no later link may see them.
 
 use crate::format::container;
-use crate::format::entries::Layout;
+use crate::format::entries;
 use crate::format::image_object::RECORD_PREFIX;
 use crate::format::target::OffloadKind;
 use crate::session::Session;
 use anyhow::{Context, Result};
-use std::collections::BTreeSet;
 use std::path::Path;
 
 pub fn make_private(session: &Session, output: &Path) -> Result<()> {
@@ -18,9 +17,7 @@ pub fn make_private(session: &Session, output: &Path) -> Result<()> {
     objcopy.args(["--remove-section", container::SECTION]);
     let models = [OffloadKind::OpenMp, OffloadKind::Cuda, OffloadKind::Hip];
     objcopy.args(models.map(|kind| format!("--localize-symbol={RECORD_PREFIX}{}", kind.name())));
-    let sections =
-        [Layout::Short, Layout::Unified].map(|layout| models.map(|kind| layout.section(kind)));
-    for section in BTreeSet::from_iter(sections.concat()) {
+    for section in entries::SECTIONS {
         objcopy.arg(format!("--rename-section={section}={section}_{suffix}"));
         objcopy.args(
             ["start", "stop"]

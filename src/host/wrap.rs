@@ -9,7 +9,7 @@ use crate::format::entries::Layout;
 use crate::format::image_object::ImageObject;
 use crate::format::target::{OffloadKind, Target};
 use crate::format::{bundle, container};
-use crate::input::group::Group;
+use crate::input::group::{self, Group};
 use crate::kinds;
 use crate::session::Session;
 use crate::toolchain::find_cuda_tool;
@@ -49,9 +49,9 @@ impl<'a> Wrap<'a> {
         overrides: &[Image],
     ) -> Self {
         let modules = || groups.iter().flat_map(|group| &group.modules);
-        // Plain files come first in a group, and an archive's other members may never be linked.
-        let shown = modules().find_map(|module| module.object.entries.layouts.first());
-        let layout = shown.copied().unwrap_or(session.toolchain.profile.usual_entries);
+        let profile = session.toolchain.profile;
+        let layout =
+            group::usual_layout(modules(), profile).map_or(profile.usual_entries, |it| it.1);
         let mut models = kinds_of(overrides);
         models.extend(modules().map(|module| module.label().kind));
         models.retain(|kind| *kind != OffloadKind::None && !request.fatbin_only);

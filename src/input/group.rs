@@ -1,8 +1,11 @@
 //! Decides which images a program gets, and which modules may go into each.
 
+use crate::args::Request;
+use crate::format::entries::Layout;
 use crate::format::target::{Family, OffloadKind, Target};
 use crate::input::extract::Module;
 use crate::session::ForStock;
+use crate::toolchain::Profile;
 use anyhow::{Result, ensure};
 use std::collections::BTreeSet;
 
@@ -11,18 +14,14 @@ pub struct Group {
     pub family: Family,
     /// Plain files first, then archive members, each in the order of the command line.
     pub modules: Vec<Module>,
-}
-
-impl Group {
-    /// Whether all its code is in archives, of which the program may use nothing.
-    pub fn is_from_archives(&self) -> bool {
-        self.modules.iter().all(|module| module.is_lazy)
-    }
+    /// Whether stock would make no such image, as all its code is in archives.
+    pub is_optional: bool,
 }
 
 /// The result does not depend on the order of the inputs. Later architectures come first, as with
 /// stock, since runtimes take the first image that fits.
-pub fn group(modules: &[Module], wanted: &[String]) -> Result<Vec<Group>> {
+pub fn group(modules: &[Module], request: &Request) -> Result<Vec<Group>> {
+    let wanted = &request.wanted_targets;
     let is_wanted = |target: &Target| {
         wanted.contains(if target.arch.is_empty() { &target.triple } else { &target.arch })
     };
@@ -50,9 +49,15 @@ pub fn group(modules: &[Module], wanted: &[String]) -> Result<Vec<Group>> {
         let family = target
             .family()
             .ok_or_else(|| ForStock(format!("device target {}", target.machine())))?;
-        Ok(Group { target: target.clone(), family, modules })
+        let is_optional = modules.iter().all(|module| module.is_lazy)
+            && !request.should_extract.contains(&target.arch);
+        Ok(Group { target: target.clone(), family, modules, is_optional })
     };
     targets.iter().rev().map(group).collect()
+}
+
+pub fn are_all_optional(groups: &[Group]) -> bool {
+    !groups.is_empty() && groups.iter().all(|group| group.is_optional)
 }
 
 /// `started`, each with as many features of `others` as it can have. Beside code for
@@ -65,6 +70,20 @@ fn narrowed(started: &BTreeSet<Target>, others: BTreeSet<&Target>) -> BTreeSet<T
     let is_narrowest =
         |target: &&Target| !all.iter().any(|other| other != *target && target.runs_on(other));
     all.iter().filter(is_narrowest).cloned().collect()
+}
+
+/// The layout of the entries that the program is to register, and a module that has it. Archives
+/// may hold members of other versions, which may never be linked.
+pub fn usual_layout<'a>(
+    modules: impl IntoIterator<Item = &'a Module>,
+    profile: Profile,
+) -> Option<(&'a Module, Layout)> {
+    let layouts =
+        |module: &'a Module| module.object.entries.layouts.iter().map(move |its| (module, *its));
+    let rank = |(module, layout): &(&Module, Layout)| {
+        (module.is_lazy, module.is_lazy && *layout != profile.usual_entries)
+    };
+    modules.into_iter().flat_map(layouts).min_by_key(rank)
 }
 
 /// A warning for each architecture that was asked for, but for which no input has code.

@@ -49,11 +49,13 @@ fn a_member_that_cannot_be_linked_matters_only_if_the_host_takes_it() {
         project.run("ar rcs libpart.a part.o");
         project.stock("tool.o libpart.a -o app").passes();
         works(&project, "tool.o libpart.a");
-        for flags in ["", "-no-pie", "-fuse-ld=bfd", "-Wl,-z,pack-relative-relocs"] {
-            project.link(&format!("user.o libpart.a {flags} -o app")).fails_with(&[
-                "host linker took libpart.a(part.o)",
-                "undefined device symbol hook()",
-            ]);
+        let linkers =
+            ["lld", "bfd", "gold", "mold"].map(|ld| format!("-fuse-ld={ld} -Wl,--gc-sections"));
+        let others = ["", "-no-pie", "-Wl,-z,pack-relative-relocs", "-r -nostdlib"];
+        for flags in linkers.iter().map(String::as_str).chain(others) {
+            project
+                .link(&format!("user.o libpart.a {flags} -o app"))
+                .fails_with(&["undefined device symbol hook(), needed by libpart.a(part.o)"]);
         }
     }
 }
@@ -76,6 +78,46 @@ fn a_member_that_cannot_be_linked_takes_no_other_with_it() {
 }
 
 #[test]
+fn a_member_is_not_left_out_unless_its_use_by_the_host_would_show() {
+    let project = Project::sample("amd22");
+    let weak =
+        declared("inline int scale = 1; __attribute__((weak)) int model() { return scale; }");
+    project.build("part.cpp", &(weak + &PART.replace("*= 2", "= model()")));
+    let strong = "inline int scale = 1; int table(); int model() { return table() * scale; }";
+    project.build("model.cpp", &(declared(strong) + "void pull() {}"));
+    project.write("table.cpp", "int table() { return 7; }");
+    project.run("c++ -c table.cpp");
+    project.run("ar rcs libmodel.a model.o");
+    project
+        .link("main.o part.o table.o -Wl,-u,_Z4pullv libmodel.a -o app")
+        .fails_with(&["undefined device symbol table()"]);
+}
+
+#[test]
+fn kernels_that_are_all_in_archives_are_found_whatever_the_linker_discards() {
+    let mut project = Project::new("cpu22-lto");
+    project.config.flags += " -flto -Wl,--gc-sections";
+    project.build("main.cpp", MAIN);
+    project.build("part.cpp", PART);
+    project.run("llvm-ar-22 rcs liball.a main.o part.o");
+    works(&project, "liball.a");
+    works(&project, "liball.a -fuse-ld=bfd");
+}
+
+#[test]
+fn an_archive_may_have_code_for_a_gpu_that_the_program_lacks() {
+    let mut project = Project::new("amd19");
+    project.build("main.cpp", &(declared("int hook() { return 42; }") + MAIN));
+    project.config.flags += " --offload-arch=gfx908";
+    project.build("part.cpp", &(declared("int hook();") + &PART.replace("*= 2", "= hook()")));
+    project.run("ar rcs libpart.a part.o");
+    project.stock("main.o libpart.a -o stock").passes();
+    let warning = text(&project.link("main.o libpart.a -o app").passes().stderr);
+    assert!(warning.contains("gfx908: undefined device symbol hook()"), "{warning}");
+    project.assert_kernels_match("app", "stock");
+}
+
+#[test]
 fn a_kernel_that_links_for_only_one_gpu_fails_the_link() {
     let mut project = Project::new("amd22");
     project.build("hook.cpp", &declared("int hook() { return 7; }"));
@@ -92,9 +134,13 @@ fn a_member_of_another_llvm_matters_only_if_the_host_takes_it() {
     old.build("spare.cpp", &PART.replace("part", "spare"));
     project.write("spare.o", old.read("spare.o"));
     project.run("ar rcs libold.a spare.o");
-    works(&project, "main.o part.o libold.a");
+    project.run("ar rcs libnew.a main.o part.o");
+    for inputs in ["main.o part.o libold.a", "libold.a libnew.a"] {
+        project.link(&format!("{inputs} -o app")).quietly();
+        assert_eq!(project.output_of("app"), "42");
+    }
     project
-        .link("main.o part.o -Wl,-u,_Z5sparei libold.a -o app")
+        .link("main.o part.o -Wl,--gc-sections,-u,_Z5sparei libold.a -o app")
         .fails_with(&["libold.a(spare.o)", "LLVM 19 or earlier"]);
 }
 
@@ -106,6 +152,7 @@ fn a_program_that_takes_no_kernel_from_an_archive_needs_no_runtime() {
     project.run("c++ -c tool.cpp");
     project.run("ar rcs libkernel.a kernel.o");
     project.config.libraries.clear();
+    project.link("--offload-link -shared -Wl,--no-undefined libkernel.a -o app").quietly();
     project.link("--offload-link tool.o libkernel.a -o app").quietly();
     assert_eq!(project.output_of("app"), "42");
     project
