@@ -7,12 +7,27 @@ use super::parse::Parser;
 use super::{Global, Shape, Use, assembly, by_name};
 use crate::format::names;
 use crate::obstacle::Obstacle::{self, UnknownIr};
-use bstr::ByteSlice;
+use bstr::{ByteSlice, Finder};
 use std::borrow::Cow;
 
 /// Hints on calls that a unit does without. The first is a byte offset, which any edit above it
 /// moves. The others name functions, which the unit may not have.
 const DROPPED_HINTS: [&str; 3] = [" !srcloc ", " !callees ", " !inline_history "];
+
+const OPENMP_LOCAL: &str = "@__kmpc_alloc_shared(";
+
+fn without_tail(line: &[u8]) -> Cow<'_, [u8]> {
+    match find_unquoted(line, " tail call ") {
+        Some(at) => [&line[..at], &line[at + " tail".len()..]].concat().into(),
+        None => line.into(),
+    }
+}
+
+/// Whether an argument, with its type, is a constant integer.
+fn is_number(argument: &[u8]) -> bool {
+    let is_digit = |byte: &u8| byte.is_ascii_digit() || *byte == b'-';
+    argument.starts_with(b"i") && argument.fields().last().is_some_and(|it| it.iter().all(is_digit))
+}
 
 /// `header` is what follows `define `.
 pub(super) fn is_kernel(mut header: &[u8], name: &[u8]) -> bool {
@@ -66,12 +81,18 @@ impl<'a> Parser<'a> {
         if header.contains_str("amdgpu_kernel ") {
             global.launch_attributes = by_name::launch_attributes(attributes.unwrap_or_default());
         }
-        let mut is_open = global.is_defined;
-        while is_open {
-            let line = lines.next().ok_or(UnknownIr)?;
+        let mut body = Vec::new();
+        while global.is_defined && body.last() != Some(&&b"}"[..]) {
+            body.push(lines.next().ok_or(UnknownIr)?);
+        }
+        // OpenMP's optimiser may move such locals to the stack, which a `tail` call is taken not to use.
+        let allocation = Finder::new(OPENMP_LOCAL);
+        let has_movable_locals = body.iter().any(|line| allocation.find(line).is_some());
+        global.has_frame |= has_movable_locals;
+        for line in body {
+            let line = if has_movable_locals { without_tail(line) } else { line.into() };
             listed.tail.push_text(b"\n");
-            self.body_line(line, &mut global, &mut listed.tail)?;
-            is_open = line != b"}";
+            self.body_line(&line, &mut global, &mut listed.tail)?;
         }
         self.add(global, listed);
         Ok(())
@@ -110,6 +131,7 @@ impl<'a> Parser<'a> {
             || is_load_that("volatile")
             || matches!(opcode, b"store" | b"atomicrmw" | b"cmpxchg" | b"fence" | b"va_arg");
         function.has_frame |= opcode == b"alloca";
+        function.has_loop |= opcode == b"br" && instruction.contains_str("!llvm.loop ");
         let is_count = |item: &[u8]| item.starts_with(b"i") && item.contains_str(" %");
         function.has_variable_frame |=
             opcode == b"alloca" && instruction.split_str(", ").skip(1).any(is_count);
@@ -144,6 +166,7 @@ impl<'a> Parser<'a> {
             let own = lexer::items(call).0.into_iter().take(3).map(|text| text.len() + 2);
             call.len().saturating_sub(own.sum())
         });
+        let is_programs = callee.as_ref().is_some_and(|it| !it.name.starts_with(b"llvm."));
         if callee.is_none() {
             match find_unquoted(&line, " asm ") {
                 Some(at) => {
@@ -155,7 +178,12 @@ impl<'a> Parser<'a> {
         }
         self.append(text, &line, |used, after| {
             let how = match after {
-                [b'(', ..] => Use::Call,
+                [b'(', ..] => {
+                    let has_number =
+                        is_programs && lexer::items(after).0.into_iter().any(is_number);
+                    function.gives_numbers_to.extend(has_number.then_some(used));
+                    Use::Call
+                }
                 _ if runtime_call.is_some() && after.len() >= data_length => Use::Callback,
                 _ => Use::Address,
             };

@@ -83,6 +83,11 @@ pub struct Global {
     /// Fences count, and so do loads that are atomic or volatile.
     pub writes_memory: bool,
     pub is_never_inlined: bool,
+    pub has_loop: bool,
+    /// The globals that it calls with a constant integer.
+    pub gives_numbers_to: Vec<u32>,
+    /// It is the environment of an OpenMP kernel that has no sequential part.
+    pub says_all_threads_run: bool,
     /// It has locals in memory.
     pub has_frame: bool,
     /// It takes an amount of stack that is not a constant.

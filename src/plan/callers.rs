@@ -4,10 +4,10 @@
 //! That is harmless, except in the cases here.
 
 use super::facts::Facts;
-use super::graph::{Graph, Node};
+use super::graph::{Definition, Graph, Node};
 use super::stack;
 use crate::format::target::Family;
-use crate::ir::{Entry, Shape, Use};
+use crate::ir::{Entry, Global, Shape, Use};
 use bstr::ByteSlice;
 use hashbrown::{HashMap, HashSet};
 
@@ -24,16 +24,14 @@ pub fn inseparable(facts: &Facts, unbounded: &HashSet<Entry>) -> HashSet<Node> {
     let (graph, in_recursion) = (facts.graph, stack::in_recursion(facts));
     let shared = called_from_several(facts);
     let is_shared = |node: &Node| shared.contains(&graph.original(*node));
-    let on_open_stacks = stack::without_bound(facts, unbounded).into_iter().filter(is_shared);
-    let mut found = Vec::from_iter(
-        on_open_stacks.filter(|node| may_grow_a_frame(graph, *node, in_recursion.contains(node))),
-    );
-    // If one kernel alone calls such a function, OpenMP's optimiser has all the team's threads run
-    // the code between regions, and one do its writes. LLVM gets that wrong in more than one way.
-    let writes = |node: &Node| {
-        sequential_part(graph, *node).iter().any(|part| graph.nodes[*part].global.writes_memory)
+    let unrollable = unrollable(facts);
+    let may_grow = |node: &Node| {
+        unrollable.contains(&graph.original(*node))
+            || may_grow_a_frame(graph, *node, in_recursion.contains(node))
     };
-    found.extend(between_regions(facts).into_iter().filter(is_shared).filter(writes));
+    let on_open_stacks = stack::without_bound(facts, unbounded).into_iter();
+    let mut found = Vec::from_iter(on_open_stacks.filter(is_shared).filter(may_grow));
+    found.extend(between_regions(facts).into_iter().filter(is_shared));
     // If only a team's first thread runs it, OpenMP's optimiser gives its locals one place each,
     // which all levels of a recursion then share.
     found.extend(in_recursion.iter().filter(|node| facts.moves_locals_off_the_stack(**node)));
@@ -73,17 +71,51 @@ fn may_grow_a_frame(graph: &Graph, function: Node, is_in_recursion: bool) -> boo
         || is_in_recursion && parts.iter().map(|part| part.size).sum::<u32>() > ALWAYS_INLINED
 }
 
-/// All that OpenMP kernels with parallel regions run outside those.
-fn between_regions(facts: &Facts) -> HashSet<Node> {
+/// The functions with loops that may be given a constant. Unrolled for it, they may spill registers.
+fn unrollable(facts: &Facts) -> HashSet<Node> {
     let (graph, nodes) = (facts.graph, &facts.graph.nodes);
-    let forks = |node: &Node| {
-        let mut uses = nodes[*node].uses.iter();
-        uses.any(|(used, how)| *how == Use::Callback && nodes[*used].is_code())
+    let given = facts.live.iter().flat_map(|caller| {
+        let Definition { module, global, uses, .. } = &nodes[*caller];
+        let globals = &graph.summaries[*module].globals;
+        let is_given = |used: &Node| {
+            let mut names = global.gives_numbers_to.iter().map(|it| &globals[*it as usize].name);
+            names.any(|name| *name == nodes[*used].global.name)
+        };
+        uses.iter().map(|(used, _)| *used).filter(is_given)
+    });
+    let is_programs = |node: Node| nodes[node].is_code() && !graph.is_runtime(node);
+    let has_loop = facts.leads_to(|node| nodes[node].global.has_loop && is_programs(node));
+    let mut reached = graph.reach(given, is_programs);
+    reached.retain(|node| has_loop[*node] && is_programs(*node));
+    reached.into_iter().map(|node| graph.original(node)).collect()
+}
+
+/// What OpenMP kernels run outside their parallel regions. With fewer callers of any of it, the
+/// optimiser may find that all the team's threads can run it, and LLVM gets that wrong in several ways.
+fn between_regions(facts: &Facts) -> Vec<Node> {
+    let (graph, nodes) = (facts.graph, &facts.graph.nodes);
+    let uses = |part: &[Node], is_sought: &dyn Fn(&Global, Use) -> bool| {
+        let mut uses = part.iter().flat_map(|node| &nodes[*node].uses);
+        uses.any(|(used, how)| is_sought(nodes[*used].global, *how))
     };
-    let is_kernel =
-        |root: &&Node| graph.has_runtime() && nodes[**root].global.shape == Shape::Kernel;
-    let parts = facts.roots.iter().filter(is_kernel).map(|kernel| sequential_part(graph, *kernel));
-    parts.filter(|part| part.iter().any(forks)).flatten().collect()
+    let (mut found, mut has_pointer_call) = (HashSet::new(), false);
+    let is_kernel = |root: &&Node| nodes[**root].global.shape == Shape::Kernel;
+    for kernel in facts.roots.iter().filter(|_| graph.has_runtime()).filter(is_kernel) {
+        let part = sequential_part(graph, *kernel);
+        let calls_pointer = part.iter().any(|node| facts.calls_indirectly(*node));
+        let forks = uses(&part, &|used, how| how == Use::Callback && used.is_code());
+        if (forks || calls_pointer) && !uses(&part, &|used, _| used.says_all_threads_run) {
+            has_pointer_call |= calls_pointer;
+            found.extend(part);
+        }
+    }
+    let pointed_to = stack::behind_pointers(facts).into_iter().filter(|_| has_pointer_call);
+    found.extend(pointed_to.flat_map(|function| sequential_part(graph, function)));
+    // Every kernel calls the runtime's functions that only read.
+    let writes = |node: Node| {
+        sequential_part(graph, node).iter().any(|part| nodes[*part].global.writes_memory)
+    };
+    found.into_iter().filter(|node| !graph.is_runtime(*node) || writes(*node)).collect()
 }
 
 /// `function`, and what the same thread goes on to run, such as the runtime's `malloc`.

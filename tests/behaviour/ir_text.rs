@@ -287,3 +287,15 @@ fn many_constructors_for_nvidia_get_priorities_that_fix_their_order() {
         assert_eq!(text(&restored), list(&expected));
     }
 }
+
+#[test]
+fn no_call_is_marked_tail_where_a_local_may_move_to_the_stack() {
+    let project = Project::new("cpu22");
+    for (allocator, is_marked) in [("malloc", true), ("__kmpc_alloc_shared", false)] {
+        let body = format!("%3 = tail call ptr @{allocator}(i64 8)\ntail call void @fill(ptr %3)");
+        let declared = format!("declare ptr @{allocator}(i64)\ndeclare void @fill(ptr)");
+        let units = rendered(&project, &[&(kernel(&body) + &declared)]).unwrap();
+        assert!(units.contains("call void @"), "{units}");
+        assert_eq!(units.contains("tail call"), is_marked, "{units}");
+    }
+}
