@@ -53,7 +53,15 @@ pub fn group(modules: &[Module], request: &Request) -> Result<Vec<Group>> {
             && !request.should_extract.contains(&target.arch);
         Ok(Group { target: target.clone(), family, modules, is_optional })
     };
-    targets.iter().rev().map(group).collect()
+    let mut groups: Vec<_> = targets.iter().rev().map(group).collect::<Result<_>>()?;
+    // A runtime that picked such an image would miss the plain objects' kernels in it.
+    let plain = modules.iter().filter(|m| !m.is_lazy && m.registered().next().is_some());
+    let models: BTreeSet<_> = plain.map(|module| module.label().kind).collect();
+    let lacks_kernels = |group: &Group| {
+        group.is_optional && group.modules.iter().any(|it| models.contains(&it.label().kind))
+    };
+    groups.retain(|group| !lacks_kernels(group));
+    Ok(groups)
 }
 
 pub fn are_all_optional(groups: &[Group]) -> bool {
@@ -86,7 +94,7 @@ pub fn usual_layout<'a>(
     modules.into_iter().flat_map(layouts).min_by_key(rank)
 }
 
-/// A warning for each architecture that was asked for, but for which no input has code.
+/// A warning for each architecture that was asked for, but that gets no image.
 pub fn unmet_wishes(groups: &[Group], wanted: &[String]) -> Vec<String> {
     let is_arch = |name: &&String| name.starts_with("gfx") || name.starts_with("sm_");
     let is_missing = |arch: &&String| {
@@ -94,10 +102,7 @@ pub fn unmet_wishes(groups: &[Group], wanted: &[String]) -> Vec<String> {
     };
     let present: Vec<_> = groups.iter().map(|group| group.target.to_string()).collect();
     let warn = |arch| {
-        format!(
-            "no input has device code for {arch}; the program runs on {} only",
-            present.join(", ")
-        )
+        format!("the program has no device code for {arch}; it runs on {} only", present.join(", "))
     };
     wanted
         .iter()

@@ -240,7 +240,7 @@ fn cuda_links_from_objects_alone_and_warns_of_a_missing_architecture() {
         let warning = text(&project.offlink(&line).env("PATH", "/usr/bin").passes().stderr);
         assert_eq!(
             warning,
-            "offlink: warning: no input has device code for sm_90; the program runs on sm_80 only\n"
+            "offlink: warning: the program has no device code for sm_90; it runs on sm_80 only\n"
         );
     }
     assert!(project.was_hit());

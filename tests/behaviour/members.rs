@@ -107,7 +107,8 @@ fn kernels_that_are_all_in_archives_are_found_whatever_the_linker_discards() {
 #[test]
 fn an_archive_may_have_code_for_a_gpu_that_the_program_lacks() {
     let mut project = Project::new("amd19");
-    project.build("main.cpp", &(declared("int hook() { return 42; }") + MAIN));
+    let main = "int part(int); int main() { return part(1); }";
+    project.build("main.cpp", &(declared("int hook() { return 42; }") + main));
     project.config.flags += " --offload-arch=gfx908";
     project.build("part.cpp", &(declared("int hook();") + &PART.replace("*= 2", "= hook()")));
     project.run("ar rcs libpart.a part.o");
@@ -227,5 +228,18 @@ fn an_archive_for_a_narrower_target_is_left_to_stock() {
         project.run("ar rcs libhook.a hook.o");
         project.link("main.o part.o libhook.a -o app").passes();
         assert_eq!(project.bypasses(), ["stock: archive members for a narrower target ID"]);
+    }
+}
+
+#[test]
+fn an_archive_starts_no_image_that_would_lack_the_programs_kernels() {
+    for (config, other) in [("amd19", "gfx942"), ("nv19-lto", "sm_86")] {
+        let mut project = Project::sample(config);
+        project.config.flags += &format!(" --offload-arch={other}");
+        project.build("spare.cpp", &PART.replace("part", "spare"));
+        project.run("ar rcs libspare.a spare.o");
+        project.stock("main.o part.o libspare.a -o stock").passes();
+        project.link("main.o part.o libspare.a -o app").passes();
+        project.assert_kernels_match("app", "stock");
     }
 }
