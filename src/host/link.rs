@@ -3,7 +3,7 @@
 use super::cached::{self, Results};
 use super::{missing, relocatable, strip};
 use crate::args::Request;
-use crate::args::linker::Role;
+use crate::args::linker::{Arg, Role};
 use crate::cache::{Finished, Key};
 use crate::device::Image;
 use crate::elf_linker::{self, Flavour, Linked, Linker};
@@ -154,7 +154,12 @@ impl HostLink<'_> {
     /// Whether a link that may prove wrong can be tried, checked and done again.
     pub fn can_be_tried(&self) -> bool {
         let line = &self.request.host;
-        !(line.is_relocatable() || files::is_special(line.output()) || self.is_input(line.output()))
+        // A pipe can be read or written only once.
+        let names_pipe = |arg: &Arg| match arg.role {
+            Role::Unknown => true,
+            _ => files::is_special(arg.path()) && !arg.path().is_dir(),
+        };
+        !(line.is_relocatable() || line.args.iter().any(names_pipe) || self.is_input(line.output()))
     }
 
     fn is_input(&self, output: &Path) -> bool {

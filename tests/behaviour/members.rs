@@ -243,3 +243,13 @@ fn an_archive_starts_no_image_that_would_lack_the_programs_kernels() {
         project.assert_kernels_match("app", "stock");
     }
 }
+
+#[test]
+fn a_pipe_is_read_once_although_all_kernels_are_in_archives() {
+    let project = Project::sample("cpu22");
+    project.run("ar rcs liball.a main.o part.o");
+    let link = project.line("liball.a -Wl,--version-script=<(cat versions) -o app");
+    project.write("versions", "{ global: *; };");
+    project.command("bash").args(["-c", &format!("{OFFLINK} {link}")]).quietly();
+    assert_eq!(project.output_of("app"), "42");
+}
