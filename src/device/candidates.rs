@@ -6,6 +6,7 @@ use crate::format::symbols::Symbol;
 use crate::format::target::{Family, OffloadKind};
 use crate::input::extract::Module;
 use crate::resolve::{Candidate, Need};
+use hashbrown::HashSet;
 use std::collections::BTreeSet;
 
 /// The archive members that have failed a link, by their numbers.
@@ -28,8 +29,10 @@ impl Unwanted {
         let is_repeat = culprits.is_subset(&self.once);
         if is_repeat {
             // If the host takes such a member after all, only a name of its own would show that.
-            let others =
-                symbols.iter().enumerate().filter(|(number, _)| !culprits.contains(number));
+            // An archive may be listed under two names.
+            let hash = |number: &usize| link.modules[*number].scanned().hash;
+            let theirs: HashSet<_> = culprits.iter().map(hash).collect();
+            let others = symbols.iter().enumerate().filter(|(n, _)| !theirs.contains(&hash(n)));
             let elsewhere = defined_names(others.flat_map(|(_, symbols)| symbols));
             culprits.retain(|number| {
                 link.modules[*number].registered().any(|name| !elsewhere.contains(name))

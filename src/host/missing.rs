@@ -3,9 +3,8 @@
 
 use crate::device::Image;
 use crate::format::entries::Entries;
-use crate::format::names;
+use crate::format::{names, symbols};
 use crate::input::extract::Module;
-use aho_corasick::AhoCorasick;
 use anyhow::{Context, Result, bail};
 use bstr::BString;
 use hashbrown::HashSet;
@@ -27,12 +26,14 @@ pub fn check(
     if suspects.is_empty() || !program.is_file() {
         return Ok(());
     }
-    let names = AhoCorasick::new(suspects.iter().map(|(_, name)| name))?;
-    let found = images.iter().flat_map(|image| names.find_overlapping_iter(image.bytes.as_slice()));
-    let in_image: HashSet<_> = found.map(|found| suspects[found.pattern().as_usize()].1).collect();
+    let mut in_image = HashSet::new();
+    for image in images.iter().filter(|image| !image.bytes.is_empty()) {
+        let symbols = symbols::read(&image.bytes)?.into_iter().flatten();
+        in_image.extend(symbols.filter(|symbol| symbol.defined).map(|symbol| symbol.name));
+    }
     let losses = images.iter().map(|image| &image.left_out).filter(|members| members.is_loss);
     let lost: HashSet<_> = losses.flat_map(|members| &members.names).collect();
-    suspects.retain(|(_, name)| !in_image.contains(name) || lost.contains(name));
+    suspects.retain(|(_, name)| !in_image.contains(*name) || lost.contains(name));
     if suspects.is_empty() {
         return Ok(());
     }

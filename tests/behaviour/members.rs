@@ -69,7 +69,7 @@ fn a_member_that_cannot_be_linked_takes_no_other_with_it() {
         project.write("tool.cpp", "int part(int); int main() { part(1); }");
         project.run("c++ -c tool.cpp");
         project.run("ar rcs libpart.a part.o bad.o");
-        for (main, kernels) in [("tool.o", 1), ("main.o", 2)] {
+        for (main, kernels) in [("tool.o", 1), ("main.o", 2), ("main.o ./libpart.a", 2)] {
             project.link(&format!("{main} libpart.a -o app")).quietly();
             let listed = project.json("inspect app");
             assert_eq!(listed[0]["kernels"].as_array().unwrap().len(), kernels, "{config} {main}");
