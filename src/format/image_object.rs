@@ -55,6 +55,12 @@ impl<'a> ImageObject<'a> {
             let start = this.hidden_symbol(format!("__start_{name}"), SymbolSection::Undefined, 0);
             Word::Address(start, 0)
         });
+        // It has no code, so it must not cost a program its marks for branch and stack protection.
+        let (property, all) = match this.object.architecture() {
+            Architecture::Aarch64 => (elf::GNU_PROPERTY_AARCH64_FEATURE_1_AND, 0b111),
+            _ => (elf::GNU_PROPERTY_X86_FEATURE_1_AND, 0b11),
+        };
+        this.object.add_elf_gnu_property_u32(property, all);
         let section = this.section(".data.rel.ro", SectionKind::ReadOnlyDataWithRel);
         this.finish(section, &starts)
     }

@@ -253,3 +253,12 @@ fn a_pipe_is_read_once_although_all_kernels_are_in_archives() {
     project.command("bash").args(["-c", &format!("{OFFLINK} {link}")]).quietly();
     assert_eq!(project.output_of("app"), "42");
 }
+
+#[test]
+fn a_library_that_takes_no_kernel_keeps_its_control_flow_protection() {
+    let project = Project::sample("cpu22");
+    project.run("ar rcs libpart.a part.o");
+    project.write("plain.c", "int plain() { return 1; }");
+    project.run("cc -fcf-protection -fPIC -c plain.c");
+    project.link("-shared -nostdlib plain.o libpart.a -Wl,-z,cet-report=error -o app").quietly();
+}
