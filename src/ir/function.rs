@@ -23,12 +23,6 @@ fn without_tail(line: &[u8]) -> Cow<'_, [u8]> {
     }
 }
 
-/// Whether an argument, with its type, is a constant integer.
-fn is_number(argument: &[u8]) -> bool {
-    let is_digit = |byte: &u8| byte.is_ascii_digit() || *byte == b'-';
-    argument.starts_with(b"i") && argument.fields().last().is_some_and(|it| it.iter().all(is_digit))
-}
-
 /// `header` is what follows `define `.
 pub(super) fn is_kernel(mut header: &[u8], name: &[u8]) -> bool {
     let is_local =
@@ -131,13 +125,21 @@ impl<'a> Parser<'a> {
             || is_load_that("volatile")
             || matches!(opcode, b"store" | b"atomicrmw" | b"cmpxchg" | b"fence" | b"va_arg");
         function.has_frame |= opcode == b"alloca";
-        function.has_loop |= opcode == b"br" && instruction.contains_str("!llvm.loop ");
+        function.demands_unrolling |= opcode == b"br" && self.demands_unrolling(instruction);
         let is_count = |item: &[u8]| item.starts_with(b"i") && item.contains_str(" %");
         function.has_variable_frame |=
             opcode == b"alloca" && instruction.split_str(", ").skip(1).any(is_count);
         let is_load = opcode == b"load" && !is_load_that("volatile");
         let how = if is_load { Use::Load } else { Use::Address };
         self.append(text, line, |used, _| function.uses.push((used, how)))
+    }
+
+    /// Whether `branch` ends a loop with `#pragma unroll` or the like.
+    fn demands_unrolling(&self, branch: &[u8]) -> bool {
+        let text_of = |reference: &[u8]| Some(self.nodes[self.node_index(reference)? as usize]);
+        let hints = term_after(branch, " !llvm.loop ").and_then(text_of).unwrap_or_default();
+        let mut hints = references(hints).filter_map(|hint| text_of(&hints[hint.span]));
+        hints.any(|hint| ["unroll.full", "unroll.enable"].iter().any(|it| hint.contains_str(it)))
     }
 
     fn call(
@@ -166,7 +168,6 @@ impl<'a> Parser<'a> {
             let own = lexer::items(call).0.into_iter().take(3).map(|text| text.len() + 2);
             call.len().saturating_sub(own.sum())
         });
-        let is_programs = callee.as_ref().is_some_and(|it| !it.name.starts_with(b"llvm."));
         if callee.is_none() {
             match find_unquoted(&line, " asm ") {
                 Some(at) => {
@@ -178,12 +179,7 @@ impl<'a> Parser<'a> {
         }
         self.append(text, &line, |used, after| {
             let how = match after {
-                [b'(', ..] => {
-                    let has_number =
-                        is_programs && lexer::items(after).0.into_iter().any(is_number);
-                    function.gives_numbers_to.extend(has_number.then_some(used));
-                    Use::Call
-                }
+                [b'(', ..] => Use::Call,
                 _ if runtime_call.is_some() && after.len() >= data_length => Use::Callback,
                 _ => Use::Address,
             };

@@ -83,9 +83,8 @@ pub struct Global {
     /// Fences count, and so do loads that are atomic or volatile.
     pub writes_memory: bool,
     pub is_never_inlined: bool,
-    pub has_loop: bool,
-    /// The globals that it calls with a constant integer.
-    pub gives_numbers_to: Vec<u32>,
+    /// It has a loop that LLVM must unroll, however large, once it knows the count.
+    pub demands_unrolling: bool,
     /// It is the environment of an OpenMP kernel that has no sequential part.
     pub says_all_threads_run: bool,
     /// It has locals in memory.

@@ -4,34 +4,30 @@
 //! That is harmless, except in the cases here.
 
 use super::facts::Facts;
-use super::graph::{Definition, Graph, Node};
+use super::graph::{Graph, Node};
 use super::stack;
 use crate::format::target::Family;
 use crate::ir::{Entry, Global, Shape, Use};
-use bstr::ByteSlice;
+use bstr::{BString, ByteSlice};
 use hashbrown::{HashMap, HashSet};
 
 /// In instructions. LLVM inlines this little however many callers there are, even at `-Oz`.
 const ALWAYS_INLINED: u32 = 10;
+/// Less code than this LLVM mostly inlines anyway, and it cannot spill a kilobyte of registers.
+const MAY_SPILL: u32 = 300;
+/// The first letters of their names, with those of C++'s `new`.
+const ALLOCATORS: [&str; 6] = ["malloc", "calloc", "aligned_alloc", "memalign", "_Znw", "_Zna"];
 /// OpenMP's optimiser goes by these functions' names, and does not look into them.
 const KNOWN_BY_NAME: [&str; 2] = ["__kmpc_", "omp_get_"];
 
 /// Twins are given by their originals. `unbounded` is as for [`stack::without_bound`].
 pub fn inseparable(facts: &Facts, unbounded: &HashSet<Entry>) -> HashSet<Node> {
-    if facts.family == Family::Cpu {
-        return HashSet::new();
-    }
     let (graph, in_recursion) = (facts.graph, stack::in_recursion(facts));
+    let mut found = shaping_a_stack(facts, unbounded, &in_recursion);
+    found.extend(between_regions(facts));
+    found.extend(around_heap_allocations(facts));
     let shared = called_from_several(facts);
-    let is_shared = |node: &Node| shared.contains(&graph.original(*node));
-    let unrollable = unrollable(facts);
-    let may_grow = |node: &Node| {
-        unrollable.contains(&graph.original(*node))
-            || may_grow_a_frame(graph, *node, in_recursion.contains(node))
-    };
-    let on_open_stacks = stack::without_bound(facts, unbounded).into_iter();
-    let mut found = Vec::from_iter(on_open_stacks.filter(is_shared).filter(may_grow));
-    found.extend(between_regions(facts).into_iter().filter(is_shared));
+    found.retain(|node| shared.contains(&graph.original(*node)));
     // If only a team's first thread runs it, OpenMP's optimiser gives its locals one place each,
     // which all levels of a recursion then share.
     found.extend(in_recursion.iter().filter(|node| facts.moves_locals_off_the_stack(**node)));
@@ -54,40 +50,64 @@ fn called_from_several(facts: &Facts) -> HashSet<Node> {
     &shared & &called
 }
 
-/// Where a stack has no bound, the runtime guesses its size, so no frame may be larger than stock's.
-/// LLVM inlines a function with one caller whatever its size, and its arrays join that caller's.
-/// In a recursion, even the registers that inlined or specialised code saves add up.
-fn may_grow_a_frame(graph: &Graph, function: Node, is_in_recursion: bool) -> bool {
+/// Where a stack has no bound, the runtime guesses its size, so no frame may be much larger than
+/// stock's. LLVM inlines a function with one caller whatever its size, and passes it constants.
+fn shaping_a_stack(
+    facts: &Facts,
+    unbounded: &HashSet<Entry>,
+    in_recursion: &HashSet<Node>,
+) -> Vec<Node> {
+    let (graph, nodes) = (facts.graph, &facts.graph.nodes);
+    let has_arrays = |parts: &[&Global]| parts.iter().any(|part| part.has_frame);
+    if facts.family == Family::Cpu {
+        let recursive = in_recursion.iter().copied();
+        return recursive.filter(|node| has_arrays(&inlined_with(graph, *node))).collect();
+    }
+    let at_risk = stack::without_bound(facts, unbounded);
+    // If OpenMP's optimiser finds that these keep no address, it moves their callers' locals there.
+    let with_locals =
+        at_risk.iter().copied().filter(|node| facts.moves_locals_off_the_stack(*node));
+    let given_locals: HashSet<_> = graph.live(with_locals).into_iter().collect();
+    let unrolls =
+        facts.leads_to(|node| nodes[node].global.demands_unrolling && !graph.is_runtime(node));
+    let may_grow_a_frame = |node: &Node| {
+        let parts = inlined_with(graph, *node);
+        let size: u32 = parts.iter().map(|part| part.size).sum();
+        // In a recursion, even the few registers that each level saves add up.
+        let is_tiny = (1..=ALWAYS_INLINED).contains(&size);
+        in_recursion.contains(node) && !is_tiny
+            || has_arrays(&parts)
+            || size > MAY_SPILL
+            || unrolls[*node] && !nodes[*node].global.stands_alone
+            || given_locals.contains(node)
+    };
+    at_risk.into_iter().filter(|node| !graph.is_runtime(*node)).filter(may_grow_a_frame).collect()
+}
+
+/// `function` and what it calls, as far as those may be inlined.
+fn inlined_with<'a>(graph: &Graph<'a>, function: Node) -> Vec<&'a Global> {
     let may_be_inlined = |node: Node| {
         let global = graph.nodes[node].global;
         global.shape == Shape::Function && !global.is_never_inlined && !graph.is_runtime(node)
     };
-    if !may_be_inlined(function) {
-        return is_in_recursion && !graph.is_runtime(function);
-    }
-    let parts = graph.reach([function], may_be_inlined).into_iter().filter(|n| may_be_inlined(*n));
-    let parts = Vec::from_iter(parts.map(|part| graph.nodes[part].global));
-    parts.iter().any(|part| part.has_frame)
-        || is_in_recursion && parts.iter().map(|part| part.size).sum::<u32>() > ALWAYS_INLINED
+    let parts = graph.reach([function], may_be_inlined).into_iter();
+    parts.filter(|part| may_be_inlined(*part)).map(|part| graph.nodes[part].global).collect()
 }
 
-/// The functions with loops that may be given a constant. Unrolled for it, they may spill registers.
-fn unrollable(facts: &Facts) -> HashSet<Node> {
-    let (graph, nodes) = (facts.graph, &facts.graph.nodes);
-    let given = facts.live.iter().flat_map(|caller| {
-        let Definition { module, global, uses, .. } = &nodes[*caller];
-        let globals = &graph.summaries[*module].globals;
-        let is_given = |used: &Node| {
-            let mut names = global.gives_numbers_to.iter().map(|it| &globals[*it as usize].name);
-            names.any(|name| *name == nodes[*used].global.name)
-        };
-        uses.iter().map(|(used, _)| *used).filter(is_given)
-    });
-    let is_programs = |node: Node| nodes[node].is_code() && !graph.is_runtime(node);
-    let has_loop = facts.leads_to(|node| nodes[node].global.has_loop && is_programs(node));
-    let mut reached = graph.reach(given, is_programs);
-    reached.retain(|node| has_loop[*node] && is_programs(*node));
-    reached.into_iter().map(|node| graph.original(node)).collect()
+/// Once OpenMP's optimiser knows a small size and all uses of such memory, it puts that on the stack.
+/// In a loop, the stack then grows without end.
+fn around_heap_allocations(facts: &Facts) -> Vec<Node> {
+    let graph = facts.graph;
+    let is_openmp = graph.has_runtime() || facts.family == Family::Cpu;
+    let is_allocator = |name: &&BString| ALLOCATORS.iter().any(|known| name.starts_with_str(known));
+    let allocates = |node: Node| {
+        is_openmp && !graph.is_runtime(node) && graph.nodes[node].undefined.iter().any(is_allocator)
+    };
+    let leads_there = facts.leads_to(allocates);
+    let mut found = graph.live(facts.live.iter().copied().filter(|node| allocates(*node)));
+    found.extend(facts.live.iter().filter(|node| leads_there[**node]));
+    found.retain(|node| !graph.is_runtime(*node));
+    found
 }
 
 /// What OpenMP kernels run outside their parallel regions. With fewer callers of any of it, the

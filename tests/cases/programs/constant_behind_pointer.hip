@@ -1,6 +1,6 @@
 // A virtual method gives a function a constant, and a kernel a variable. Unrolled for the constant,
 // it would spill more than the stack that the runtime guesses can hold.
-//! same as stock: the function must have all its callers
+//! same as stock on hip*: the function must have all its callers; for CUDA, clang has used the pragma up
 //! prints: 63 241
 __device__ NOINLINE int smooth(const int *in, int node, int count) {
   int sum = 0;

@@ -1,0 +1,31 @@
+// Only one of two kernels gives a function a constant size to allocate. With that known, OpenMP's
+// optimiser would move the memory to the stack, where the helper's writes would be lost.
+//! same as stock on nv*: the function must have all its callers
+//! prints: 5 53
+//! file: value.cpp
+#include <stdlib.h>
+#pragma omp begin declare target
+__attribute__((noinline)) void fill(double *weights, double x, int count) {
+  for (int k = 0; k < count; k++) weights[k] = k == 0 ? 1 - x : k == 1 ? x : x * x;
+}
+__attribute__((noinline)) double value(double x, int count) {
+  double *weights = (double *)malloc(count * sizeof(double)), sum = 0;
+  fill(weights, x, count);
+  for (int k = 0; k < count; k++) sum += (k + 1) * weights[k];
+  free(weights);
+  return sum;
+}
+#pragma omp end declare target
+//! file: main.cpp
+#include <stdio.h>
+#pragma omp begin declare target
+double value(double, int);
+#pragma omp end declare target
+int main(int one, char **) {
+  double first[4], second[4];
+#pragma omp target teams distribute parallel for num_teams(1) thread_limit(64) map(from : first)
+  for (int i = 0; i < 4; i++) first[i] = value(i + one, 3);
+#pragma omp target teams distribute parallel for num_teams(1) thread_limit(64) map(from : second)
+  for (int i = 0; i < 4; i++) second[i] = value(i + one, 2 + one);
+  printf("%g %g\n", first[0], second[3]);
+}
