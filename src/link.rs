@@ -91,7 +91,8 @@ fn run_stages(session: &Session, request: &Request, base: &Key) -> Result<()> {
     let overrides = device::read_overrides(session, request)?;
     let wrap = Wrap::new(session, request, &groups, &overrides);
     let images = in_parallel(session.jobs.limit(), &groups, |group| {
-        device::link_group(session, request, group, &inputs.files)
+        let is_spare = group.is_optional && groups.len() > 1;
+        device::link_group(session, request, group, is_spare, &inputs.files)
     })?;
     session.workers.release();
     let images: Vec<_> =

@@ -93,28 +93,31 @@ impl Image {
     }
 }
 
-/// Links one of the wrapper's images. `inputs` are the host link's.
+/// Links one of the wrapper's images. `inputs` are the host link's. One that `is_spare` is given up
+/// if it cannot have all its kernels; the host link's check then tells whether the others will do.
 pub fn link_group(
     session: &Session,
     request: &Request,
     group: &Group,
+    is_spare: bool,
     inputs: &[InputFile],
 ) -> Result<Staged<Image>> {
     let (link, basis) = prepare_group(session, request, group, inputs)?;
-    let mut image = match link.link(basis) {
-        // The program may do with its other images. If not, the host link's check says so.
-        Err(error) if group.is_optional && error.is::<selection::Undefined>() => {
-            let cause = format!("{error:#}");
-            let warning =
-                format!("offlink: warning: no {}\n", cause.lines().next().unwrap_or_default());
-            let doubts = vec![Uncacheable::because(build::FAILED_MEMBER)];
-            let image = Image { diagnostics: warning.into(), ..Image::absent(group) };
-            Basis { doubts, ..Basis::default() }.with(image)
+    let cause = match link.link(basis) {
+        Ok(image) if is_spare && image.value.left_out.is_loss => {
+            image.value.left_out.described.join("\n")
         }
-        result => result?,
+        Err(error) if is_spare && error.is::<selection::Undefined>() => {
+            error.root_cause().to_string()
+        }
+        result => return result,
     };
-    image.value.left_out.is_loss &= !group.is_optional;
-    Ok(image)
+    let cause = cause.lines().next().unwrap_or_default();
+    let warning =
+        format!("offlink: warning: the program gets no image for {}: {cause}\n", group.target);
+    let doubts = vec![Uncacheable::because(build::FAILED_MEMBER)];
+    let image = Image { diagnostics: warning.into(), ..Image::absent(group) };
+    Ok(Basis { doubts, ..Basis::default() }.with(image))
 }
 
 /// What [`link_group`] would do, without doing it.

@@ -7,6 +7,8 @@ use crate::input::extract::Module;
 use crate::session::ForStock;
 use crate::toolchain::Profile;
 use anyhow::{Result, ensure};
+use bstr::BString;
+use hashbrown::HashSet;
 use std::collections::BTreeSet;
 
 pub struct Group {
@@ -53,15 +55,28 @@ pub fn group(modules: &[Module], request: &Request) -> Result<Vec<Group>> {
             && !request.should_extract.contains(&target.arch);
         Ok(Group { target: target.clone(), family, modules, is_optional })
     };
-    let mut groups: Vec<_> = targets.iter().rev().map(group).collect::<Result<_>>()?;
-    // A runtime that picked such an image would miss the plain objects' kernels in it.
-    let plain = modules.iter().filter(|m| !m.is_lazy && m.registered().next().is_some());
-    let models: BTreeSet<_> = plain.map(|module| module.label().kind).collect();
-    let lacks_kernels = |group: &Group| {
-        group.is_optional && group.modules.iter().any(|it| models.contains(&it.label().kind))
+    let groups: Vec<_> = targets.iter().rev().map(group).collect::<Result<_>>()?;
+    // A runtime that picked such an image could miss some of the program's kernels in it.
+    let of_all = registered(groups.iter().filter(|_| groups.iter().any(|it| it.is_optional)));
+    let is_complete = |group: &Group| {
+        let own = registered([group]);
+        let models: HashSet<_> = own.iter().map(|(model, _)| model).collect();
+        of_all.iter().all(|name| own.contains(name) || !models.contains(&name.0))
     };
-    groups.retain(|group| !lacks_kernels(group));
-    Ok(groups)
+    let is_kept = Vec::from_iter(groups.iter().map(|it| !it.is_optional || is_complete(it)));
+    drop(of_all);
+    Ok(groups
+        .into_iter()
+        .zip(is_kept)
+        .filter_map(|(group, is_kept)| is_kept.then_some(group))
+        .collect())
+}
+
+fn registered<'a>(
+    groups: impl IntoIterator<Item = &'a Group>,
+) -> HashSet<(OffloadKind, &'a BString)> {
+    let modules = groups.into_iter().flat_map(|group| &group.modules);
+    modules.flat_map(|module| module.registered().map(|name| (module.label().kind, name))).collect()
 }
 
 pub fn are_all_optional(groups: &[Group]) -> bool {

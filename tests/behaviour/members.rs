@@ -111,7 +111,8 @@ fn an_archive_may_have_code_for_a_gpu_that_the_program_lacks() {
     project.build("main.cpp", &(declared("int hook() { return 42; }") + main));
     project.config.flags += " --offload-arch=gfx908";
     project.build("part.cpp", &(declared("int hook();") + &PART.replace("*= 2", "= hook()")));
-    project.run("ar rcs libpart.a part.o");
+    project.build("sound.cpp", &PART.replace("part", "sound"));
+    project.run("ar rcs libpart.a part.o sound.o");
     project.stock("main.o libpart.a -o stock").passes();
     let warning = text(&project.link("main.o libpart.a -o app").passes().stderr);
     assert!(warning.contains("gfx908: undefined device symbol hook()"), "{warning}");
@@ -238,9 +239,12 @@ fn an_archive_starts_no_image_that_would_lack_the_programs_kernels() {
         project.config.flags += &format!(" --offload-arch={other}");
         project.build("spare.cpp", &PART.replace("part", "spare"));
         project.run("ar rcs libspare.a spare.o");
+        project.run("ar rcs libown.a main.o part.o");
         project.stock("main.o part.o libspare.a -o stock").passes();
-        project.link("main.o part.o libspare.a -o app").passes();
-        project.assert_kernels_match("app", "stock");
+        for own in ["main.o part.o", "libown.a"] {
+            project.link(&format!("{own} libspare.a -o app")).passes();
+            project.assert_kernels_match("app", "stock");
+        }
     }
 }
 
