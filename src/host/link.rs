@@ -18,10 +18,11 @@ use crate::output::{Destination, OutputFile};
 use crate::session::Session;
 use crate::stage::{Basis, Staged, Uncacheable};
 use anyhow::{Context, Result, bail};
-use bstr::ByteVec;
+use bstr::{ByteSlice, ByteVec};
 use hashbrown::{HashMap, HashSet};
 use std::collections::BTreeSet;
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
@@ -155,9 +156,13 @@ impl HostLink<'_> {
     pub fn can_be_tried(&self) -> bool {
         let line = &self.request.host;
         // A pipe can be read or written only once.
-        let names_pipe = |arg: &Arg| match arg.role {
-            Role::Unknown => true,
-            _ => files::is_special(arg.path()) && !arg.path().is_dir(),
+        let is_pipe = |word: &[u8]| {
+            let path = Path::new(OsStr::from_bytes(word));
+            word == b"-" || files::is_special(path) && !path.is_dir() && path != "/dev/null"
+        };
+        let names_pipe = |arg: &Arg| {
+            let parts = arg.words.iter().flat_map(|word| word.as_bytes().split_str("="));
+            parts.chain([arg.value.as_bytes()]).any(is_pipe)
         };
         !(line.is_relocatable() || line.args.iter().any(names_pipe) || self.is_input(line.output()))
     }

@@ -155,7 +155,7 @@ fn a_program_that_takes_no_kernel_from_an_archive_needs_no_runtime() {
     project.run("ar rcs libkernel.a kernel.o");
     project.config.libraries.clear();
     project.link("--offload-link -shared -Wl,--no-undefined libkernel.a -o app").quietly();
-    project.link("--offload-link tool.o libkernel.a -o app").quietly();
+    project.link("--offload-link tool.o libkernel.a -Wl,-R,/opt,-Map=/dev/null -o app").quietly();
     assert_eq!(project.output_of("app"), "42");
     project
         .link("--offload-link tool.o -Wl,-u,_Z4pullv libkernel.a -o app")
