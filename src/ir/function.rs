@@ -23,6 +23,11 @@ fn without_tail(line: &[u8]) -> Cow<'_, [u8]> {
     }
 }
 
+/// `argument` begins with its type.
+fn is_constant(argument: &[u8]) -> bool {
+    argument.fields().last().is_some_and(|value| !value.starts_with(b"%"))
+}
+
 /// `header` is what follows `define `.
 pub(super) fn is_kernel(mut header: &[u8], name: &[u8]) -> bool {
     let is_local =
@@ -67,8 +72,9 @@ impl<'a> Parser<'a> {
         let mut listed = ListedGlobal { head: self.piece(head)?, ..ListedGlobal::default() };
         self.append(&mut listed.tail, &tail, |used, _| global.uses.push((used, Use::Address)))?;
         let attributes = listed.tail.holes(Table::Attributes).next().map(|n| self.attributes[n]);
-        global.is_never_inlined =
-            attributes.is_some_and(|all| find_unquoted(all, " noinline ").is_some());
+        let has = |word| attributes.is_some_and(|all| find_unquoted(all, word).is_some());
+        global.is_never_inlined = has(" noinline ");
+        global.is_optimised_for_size = has(" optsize ");
         global.stands_alone = parameters.is_empty()
             && rest[..name.span.start].ends_with(b"void ")
             && global.is_never_inlined;
@@ -168,6 +174,10 @@ impl<'a> Parser<'a> {
             let own = lexer::items(call).0.into_iter().take(3).map(|text| text.len() + 2);
             call.len().saturating_sub(own.sum())
         });
+        let gives_integer = callee.as_ref().is_some_and(|callee| {
+            let result = line[..callee.span.start].fields().last().unwrap_or_default();
+            result.starts_with(b"i") && !callee.name.starts_with(b"llvm.")
+        });
         if callee.is_none() {
             match find_unquoted(&line, " asm ") {
                 Some(at) => {
@@ -179,7 +189,12 @@ impl<'a> Parser<'a> {
         }
         self.append(text, &line, |used, after| {
             let how = match after {
-                [b'(', ..] => Use::Call,
+                [b'(', ..] => {
+                    let is_given =
+                        gives_integer && lexer::items(after).0.into_iter().any(is_constant);
+                    function.gives_constants_to.extend(is_given.then_some(used));
+                    Use::Call
+                }
                 _ if runtime_call.is_some() && after.len() >= data_length => Use::Callback,
                 _ => Use::Address,
             };

@@ -219,6 +219,8 @@ impl<'a> Parser<'a> {
     pub(super) fn add(&mut self, mut global: Global, listed: ListedGlobal) {
         let mut seen = HashSet::new();
         global.uses.retain(|used| seen.insert(*used));
+        global.gives_constants_to.sort_unstable();
+        global.gives_constants_to.dedup();
         self.summary.globals.push(global);
         self.listing.globals.push(listed);
     }

@@ -83,6 +83,9 @@ pub struct Global {
     /// Fences count, and so do loads that are atomic or volatile.
     pub writes_memory: bool,
     pub is_never_inlined: bool,
+    pub is_optimised_for_size: bool,
+    /// The functions that it calls for an integer, with a constant among the arguments.
+    pub gives_constants_to: Vec<u32>,
     /// It has a loop that LLVM must unroll, however large, once it knows the count.
     pub demands_unrolling: bool,
     /// It is the environment of an OpenMP kernel that has no sequential part.

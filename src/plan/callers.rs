@@ -4,7 +4,7 @@
 //! That is harmless, except in the cases here.
 
 use super::facts::Facts;
-use super::graph::{Graph, Node};
+use super::graph::{Definition, Graph, Node};
 use super::stack;
 use crate::format::target::Family;
 use crate::ir::{Entry, Global, Shape, Use};
@@ -58,37 +58,65 @@ fn shaping_a_stack(
     in_recursion: &HashSet<Node>,
 ) -> Vec<Node> {
     let (graph, nodes) = (facts.graph, &facts.graph.nodes);
+    let size = |parts: &[&Global]| parts.iter().map(|part| part.size).sum::<u32>();
     let has_arrays = |parts: &[&Global]| parts.iter().any(|part| part.has_frame);
-    if facts.family == Family::Cpu {
-        let recursive = in_recursion.iter().copied();
-        return recursive.filter(|node| has_arrays(&inlined_with(graph, *node))).collect();
-    }
-    let at_risk = stack::without_bound(facts, unbounded);
+    // In a recursion, even the few registers that each level saves add up.
+    let is_tiny = |node: &Node| {
+        let parts = inlined_with(graph, *node);
+        !nodes[*node].global.is_never_inlined
+            && size(&parts) <= ALWAYS_INLINED
+            && !has_arrays(&parts)
+    };
+    let mut found = Vec::from_iter(in_recursion.iter().copied().filter(|node| !is_tiny(node)));
+    // A CPU's stack is large enough for all else.
+    let at_risk = if facts.family == Family::Cpu {
+        Vec::new()
+    } else {
+        stack::without_bound(facts, unbounded)
+    };
     // If OpenMP's optimiser finds that these keep no address, it moves their callers' locals there.
     let with_locals =
         at_risk.iter().copied().filter(|node| facts.moves_locals_off_the_stack(*node));
-    let given_locals: HashSet<_> = graph.live(with_locals).into_iter().collect();
+    found.extend(graph.live(with_locals));
     let unrolls =
         facts.leads_to(|node| nodes[node].global.demands_unrolling && !graph.is_runtime(node));
+    let may_return_constant = given_constants(graph, &at_risk);
     let may_grow_a_frame = |node: &Node| {
-        let parts = inlined_with(graph, *node);
-        let size: u32 = parts.iter().map(|part| part.size).sum();
-        // In a recursion, even the few registers that each level saves add up.
-        let is_tiny = (1..=ALWAYS_INLINED).contains(&size);
-        in_recursion.contains(node) && !is_tiny
-            || has_arrays(&parts)
-            || size > MAY_SPILL
-            || unrolls[*node] && !nodes[*node].global.stands_alone
-            || given_locals.contains(node)
+        let (global, parts) = (nodes[*node].global, inlined_with(graph, *node));
+        let limit = if global.is_optimised_for_size { ALWAYS_INLINED } else { MAY_SPILL };
+        match global.is_never_inlined {
+            _ if global.stands_alone => false,
+            _ if has_arrays(&parts) || unrolls[*node] => true,
+            // That may be another function's count of iterations.
+            true => may_return_constant.contains(&graph.original(*node)),
+            false => size(&parts) > limit,
+        }
     };
-    at_risk.into_iter().filter(|node| !graph.is_runtime(*node)).filter(may_grow_a_frame).collect()
+    found.extend(at_risk.iter().copied().filter(may_grow_a_frame));
+    found.retain(|node| !graph.is_runtime(*node));
+    found
 }
 
-/// `function` and what it calls, as far as those may be inlined.
+/// The functions of which one of `callers` asks an integer, for a constant one.
+fn given_constants(graph: &Graph, callers: &[Node]) -> HashSet<Node> {
+    let of = |caller: &Node| {
+        let Definition { module, global, uses, .. } = &graph.nodes[*caller];
+        let globals = &graph.summaries[*module].globals;
+        let is_given = move |used: &Node| {
+            let mut names = global.gives_constants_to.iter().map(|it| &globals[*it as usize].name);
+            names.any(|name| *name == graph.nodes[*used].global.name)
+        };
+        uses.iter().map(|(used, _)| *used).filter(is_given)
+    };
+    callers.iter().flat_map(of).map(|node| graph.original(node)).collect()
+}
+
+/// `function`, and what may be inlined into it.
 fn inlined_with<'a>(graph: &Graph<'a>, function: Node) -> Vec<&'a Global> {
     let may_be_inlined = |node: Node| {
         let global = graph.nodes[node].global;
-        global.shape == Shape::Function && !global.is_never_inlined && !graph.is_runtime(node)
+        let is_kept_apart = global.is_never_inlined && node != function;
+        global.shape == Shape::Function && !is_kept_apart && !graph.is_runtime(node)
     };
     let parts = graph.reach([function], may_be_inlined).into_iter();
     parts.filter(|part| may_be_inlined(*part)).map(|part| graph.nodes[part].global).collect()
@@ -99,13 +127,15 @@ fn inlined_with<'a>(graph: &Graph<'a>, function: Node) -> Vec<&'a Global> {
 fn around_heap_allocations(facts: &Facts) -> Vec<Node> {
     let graph = facts.graph;
     let is_openmp = graph.has_runtime() || facts.family == Family::Cpu;
-    let is_allocator = |name: &&BString| ALLOCATORS.iter().any(|known| name.starts_with_str(known));
+    let is_allocator = |name: &BString| ALLOCATORS.iter().any(|known| name.starts_with_str(known));
     let allocates = |node: Node| {
-        is_openmp && !graph.is_runtime(node) && graph.nodes[node].undefined.iter().any(is_allocator)
+        let Definition { undefined, global, .. } = &graph.nodes[node];
+        let mut names = undefined.iter().copied().chain([&global.name]);
+        is_openmp && !graph.is_runtime(node) && names.any(is_allocator)
     };
     let leads_there = facts.leads_to(allocates);
-    let mut found = graph.live(facts.live.iter().copied().filter(|node| allocates(*node)));
-    found.extend(facts.live.iter().filter(|node| leads_there[**node]));
+    // Anything that such a kernel calls may work the size out, or be given the memory.
+    let mut found = graph.live(facts.live.iter().copied().filter(|node| leads_there[*node]));
     found.retain(|node| !graph.is_runtime(*node));
     found
 }

@@ -11,6 +11,7 @@ mod support;
 mod audit;
 mod build_systems;
 mod callees;
+mod callers;
 mod commands;
 mod debug_info;
 mod device_reads;

@@ -5,13 +5,13 @@
 //! file: value.cpp
 #include <stdlib.h>
 #pragma omp begin declare target
-__attribute__((noinline)) void fill(double *weights, double x, int count) {
-  for (int k = 0; k < count; k++) weights[k] = k == 0 ? 1 - x : k == 1 ? x : x * x;
+__attribute__((noinline)) static void fill(double *weights, double x) {
+  weights[0] = 1 - x, weights[1] = x, weights[2] = x * x;
 }
 __attribute__((noinline)) double value(double x, int count) {
-  double *weights = (double *)malloc(count * sizeof(double)), sum = 0;
-  fill(weights, x, count);
-  for (int k = 0; k < count; k++) sum += (k + 1) * weights[k];
+  double *weights = (double *)malloc(count * sizeof(double));
+  fill(weights, x);
+  double sum = weights[0] + 2 * weights[1] + 3 * weights[2];
   free(weights);
   return sum;
 }

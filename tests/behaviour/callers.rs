@@ -1,0 +1,40 @@
+//! Which functions keep their callers together, where a kernel's stack has no bound.
+
+use crate::modules::{kernel, units};
+use crate::support::*;
+
+/// Whether two kernels that call `f` with `argument` get one unit. One also calls through a pointer.
+fn are_together(project: &Project, attributes: &str, body: &str, argument: &str) -> bool {
+    let call = format!("%3 = call i32 @f(i32 {argument})\nstore i32 %3, ptr %0");
+    let source = [
+        kernel(&format!("{call}\ncall void %0()")),
+        kernel(&call).replace("@k", "@other"),
+        format!("define internal i32 @f(i32 %x) {attributes} {{\n{body}\nret i32 %x\n}}\n"),
+        "!0 = distinct !{!0, !1}\n!1 = !{!\"llvm.loop.unroll.full\"}\n".into(),
+    ];
+    let units = units(project, &[&source.concat()]).unwrap();
+    units.iter().filter(|unit| unit.contains("amdgpu_kernel")).count() == 1
+}
+
+#[test]
+fn only_a_function_that_could_grow_a_frame_joins_its_callers() {
+    let project = Project::new("cpu22");
+    let sums = |count| String::from_iter((0..count).map(|n| format!("%s{n} = add i32 %x, {n}\n")));
+    let array = "%array = alloca [64 x i32], addrspace(5)";
+    let unrolled =
+        "br label %loop\nloop:\nbr i1 true, label %end, label %loop, !llvm.loop !0\nend:";
+    for (attributes, body, argument, expected) in [
+        ("", &*sums(50), "8", false),
+        ("", &sums(400), "%1", true),
+        ("optsize", &sums(50), "%1", true),
+        ("optsize", &sums(2), "%1", false),
+        ("", array, "%1", true),
+        ("noinline", &sums(400), "%1", false),
+        ("noinline", "", "8", true),
+        ("noinline", array, "%1", true),
+        ("noinline", unrolled, "%1", true),
+    ] {
+        let found = are_together(&project, attributes, body, argument);
+        assert_eq!(found, expected, "{attributes} {argument} {body:.40}");
+    }
+}
