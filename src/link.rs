@@ -4,10 +4,11 @@ use crate::args::Request;
 use crate::cache::{Key, Watch};
 use crate::device::{self, Image};
 use crate::elf_linker::Linker;
-use crate::exec::{self, ToolFailed, in_parallel};
+use crate::exec::{self, in_parallel};
 use crate::handover::{self, run_stock};
 use crate::host::cached;
 use crate::host::link::HostLink;
+use crate::host::trial::Trial;
 use crate::host::wrap::Wrap;
 use crate::input::group::{self, Group};
 use crate::input::{extract, files};
@@ -16,7 +17,7 @@ use crate::output::OutputFile;
 use crate::report::Outcome;
 use crate::session::{Session, Tracing};
 use crate::settings::Settings;
-use crate::stage::{Basis, Uncacheable};
+use crate::stage::Basis;
 use crate::toolchain::caller;
 use crate::ui;
 use anyhow::Result;
@@ -72,20 +73,20 @@ fn run_stages(session: &Session, request: &Request, base: &Key) -> Result<()> {
     let modules = basis.take(extract::extract(session, scanned, None)?);
 
     // One image for each target.
-    let groups = group::group(&modules, request)?;
+    let mut groups = group::group(&modules, request)?;
     if request.dry_run {
         return print_commands(session, request, &groups, linker.as_ref(), &inputs);
     }
-    // Where stock would make no image, the program may need none, nor have a runtime for one.
+    // If only archives have offload code, the host linker tells which of it is needed.
     if let Some(linker) = linker.as_ref().filter(|_| group::are_all_optional(&groups)) {
         let (inputs, images) = (&inputs, &Vec::from_iter(groups.iter().map(Image::absent)));
         let bare = HostLink { session, request, linker, inputs, modules: &modules, images };
-        match bare.can_be_tried().then(|| bare.run(&[], b"", base, basis.clone())) {
-            Some(Ok(())) => return Ok(()),
-            Some(Err(error)) if error.is::<ToolFailed>() => {
-                basis.doubts.push(Uncacheable::because("a host link that failed once"));
+        match bare.try_it(base, &mut basis) {
+            Trial::Linked => return Ok(()),
+            Trial::Registers(names) => {
+                groups = group::without_incomplete(groups, |it| names.contains(it))
             }
-            _ => {}
+            Trial::Unknown => {}
         }
     }
     let overrides = device::read_overrides(session, request)?;

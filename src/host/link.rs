@@ -3,7 +3,7 @@
 use super::cached::{self, Results};
 use super::{missing, relocatable, strip};
 use crate::args::Request;
-use crate::args::linker::{Arg, Role};
+use crate::args::linker::Role;
 use crate::cache::{Finished, Key};
 use crate::device::Image;
 use crate::elf_linker::{self, Flavour, Linked, Linker};
@@ -12,17 +12,16 @@ use crate::exec::{Printed, ToolFailed};
 use crate::format::depfile;
 use crate::format::image_object::{ANCHOR, ImageObject};
 use crate::input::extract::{self, Module};
-use crate::input::files::{self, InputFile, Inputs};
+use crate::input::files::{InputFile, Inputs};
 use crate::kinds;
 use crate::output::{Destination, OutputFile};
 use crate::session::Session;
 use crate::stage::{Basis, Staged, Uncacheable};
 use anyhow::{Context, Result, bail};
-use bstr::{ByteSlice, ByteVec};
+use bstr::ByteVec;
 use hashbrown::{HashMap, HashSet};
 use std::collections::BTreeSet;
-use std::ffi::{OsStr, OsString};
-use std::os::unix::ffi::OsStrExt;
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
@@ -152,22 +151,7 @@ impl HostLink<'_> {
         (lacks_any && !self.request.host.is_relocatable()).then(write).transpose()
     }
 
-    /// Whether a link that may prove wrong can be tried, checked and done again.
-    pub fn can_be_tried(&self) -> bool {
-        let line = &self.request.host;
-        // A pipe can be read or written only once.
-        let is_pipe = |word: &[u8]| {
-            let path = Path::new(OsStr::from_bytes(word));
-            word == b"-" || files::is_special(path) && !path.is_dir() && path != "/dev/null"
-        };
-        let names_pipe = |arg: &Arg| {
-            let parts = arg.words.iter().flat_map(|word| word.as_bytes().split_str("="));
-            parts.chain([arg.value.as_bytes()]).any(is_pipe)
-        };
-        !(line.is_relocatable() || line.args.iter().any(names_pipe) || self.is_input(line.output()))
-    }
-
-    fn is_input(&self, output: &Path) -> bool {
+    pub(super) fn is_input(&self, output: &Path) -> bool {
         let (name, Ok(real)) = (output.file_name(), output.canonicalize()) else { return false };
         let args = self.request.host.args.iter().filter(|arg| arg.role != Role::Output);
         let mut inputs =

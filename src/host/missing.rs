@@ -13,6 +13,14 @@ use std::collections::BTreeSet;
 use std::fs::File;
 use std::path::Path;
 
+#[derive(Debug, thiserror::Error)]
+#[error("{message}")]
+pub struct Lacking {
+    pub message: String,
+    /// All that the program registers.
+    pub in_program: HashSet<BString>,
+}
+
 /// `unforeseen` are the modules of the files that the linker found by rules of its own.
 pub fn check(
     program: &Path,
@@ -45,12 +53,13 @@ pub fn check(
     };
     let advice =
         "name it on the command line, and check that no other file defines its device symbols";
-    bail!(
+    let message = format!(
         "the host linker took {}, which registers {}, but its device code could not be linked:\n{}",
         module.origin(),
         names::for_people(name),
         faults(images).as_deref().unwrap_or(advice)
-    )
+    );
+    bail!(Lacking { message, in_program })
 }
 
 /// What kept archive members out of the images, a line each.

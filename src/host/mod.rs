@@ -6,4 +6,5 @@ mod missing;
 mod registration;
 mod relocatable;
 mod strip;
+pub mod trial;
 pub mod wrap;

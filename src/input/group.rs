@@ -56,27 +56,38 @@ pub fn group(modules: &[Module], request: &Request) -> Result<Vec<Group>> {
         Ok(Group { target: target.clone(), family, modules, is_optional })
     };
     let groups: Vec<_> = targets.iter().rev().map(group).collect::<Result<_>>()?;
-    // A runtime that picked such an image could miss some of the program's kernels in it.
-    let of_all = registered(groups.iter().filter(|_| groups.iter().any(|it| it.is_optional)));
+    let is_sure = groups.iter().any(|group| !group.is_optional);
+    Ok(without_incomplete(groups, |_| is_sure))
+}
+
+/// Drops the optional groups that lack a name which the program `may_register`, unless none would be
+/// left. A runtime that picked such an image would fail to find that kernel.
+pub fn without_incomplete(
+    mut groups: Vec<Group>,
+    may_register: impl Fn(&BString) -> bool,
+) -> Vec<Group> {
+    if !groups.iter().any(|group| group.is_optional) {
+        return groups;
+    }
+    let mut needed = registered(&groups);
+    needed.retain(|(_, name)| may_register(name));
     let is_complete = |group: &Group| {
         let own = registered([group]);
         let models: HashSet<_> = own.iter().map(|(model, _)| model).collect();
-        of_all.iter().all(|name| own.contains(name) || !models.contains(&name.0))
+        needed.iter().all(|name| own.contains(name) || !models.contains(&name.0))
     };
-    let is_kept = Vec::from_iter(groups.iter().map(|it| !it.is_optional || is_complete(it)));
-    drop(of_all);
-    Ok(groups
-        .into_iter()
-        .zip(is_kept)
-        .filter_map(|(group, is_kept)| is_kept.then_some(group))
-        .collect())
+    let is_kept = |group: &Group| !group.is_optional || is_complete(group);
+    if groups.iter().any(is_kept) {
+        groups.retain(is_kept);
+    }
+    groups
 }
 
-fn registered<'a>(
-    groups: impl IntoIterator<Item = &'a Group>,
-) -> HashSet<(OffloadKind, &'a BString)> {
+fn registered<'a>(groups: impl IntoIterator<Item = &'a Group>) -> HashSet<(OffloadKind, BString)> {
     let modules = groups.into_iter().flat_map(|group| &group.modules);
-    modules.flat_map(|module| module.registered().map(|name| (module.label().kind, name))).collect()
+    modules
+        .flat_map(|module| module.registered().map(|name| (module.label().kind, name.clone())))
+        .collect()
 }
 
 pub fn are_all_optional(groups: &[Group]) -> bool {

@@ -266,3 +266,16 @@ fn a_library_that_takes_no_kernel_keeps_its_control_flow_protection() {
     project.run("cc -fcf-protection -fPIC -c plain.c");
     project.link("-shared -nostdlib plain.o libpart.a -Wl,-z,cet-report=error -o app").quietly();
 }
+
+#[test]
+fn an_unused_archive_for_another_gpu_costs_the_program_no_image() {
+    let mut project = Project::sample("amd19");
+    let flags = project.config.flags.clone();
+    project.config.flags = flags.replace("gfx90a", "gfx942");
+    project.build("spare.cpp", &PART.replace("part", "spare"));
+    project.run("ar rcs libspare.a spare.o");
+    project.run("ar rcs libown.a main.o part.o");
+    project.link("--offload-arch=gfx90a libown.a libspare.a -o app").passes();
+    let listed = project.json("inspect app");
+    assert_eq!((listed.as_array().unwrap().len(), &listed[0]["arch"]), (1, &"gfx90a".into()));
+}
