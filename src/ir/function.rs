@@ -125,8 +125,9 @@ impl<'a> Parser<'a> {
             return self.append(text, line, |_, _| ());
         }
         function.size += 1;
-        let load = words.take(2).filter(|_| opcode == b"load").collect::<Vec<_>>();
-        let is_load_that = |word: &str| load.contains(&word.as_bytes());
+        let modifiers = [words.next(), words.next()];
+        let is_load_that =
+            |word: &str| opcode == b"load" && modifiers.contains(&Some(word.as_bytes()));
         function.writes_memory |= is_load_that("atomic")
             || is_load_that("volatile")
             || matches!(opcode, b"store" | b"atomicrmw" | b"cmpxchg" | b"fence" | b"va_arg");

@@ -23,11 +23,12 @@ const KNOWN_BY_NAME: [&str; 2] = ["__kmpc_", "omp_get_"];
 /// Twins are given by their originals. `unbounded` is as for [`stack::without_bound`].
 pub fn inseparable(facts: &Facts, unbounded: &HashSet<Entry>) -> HashSet<Node> {
     let (graph, in_recursion) = (facts.graph, stack::in_recursion(facts));
-    let mut found = shaping_a_stack(facts, unbounded, &in_recursion);
+    let shared = called_from_several(facts);
+    let is_shared = |node: &Node| shared.contains(&graph.original(*node));
+    let mut found = shaping_a_stack(facts, unbounded, &in_recursion, &is_shared);
     found.extend(between_regions(facts));
     found.extend(around_heap_allocations(facts));
-    let shared = called_from_several(facts);
-    found.retain(|node| shared.contains(&graph.original(*node)));
+    found.retain(is_shared);
     // If only a team's first thread runs it, OpenMP's optimiser gives its locals one place each,
     // which all levels of a recursion then share.
     found.extend(in_recursion.iter().filter(|node| facts.moves_locals_off_the_stack(**node)));
@@ -56,6 +57,7 @@ fn shaping_a_stack(
     facts: &Facts,
     unbounded: &HashSet<Entry>,
     in_recursion: &HashSet<Node>,
+    is_shared: &impl Fn(&Node) -> bool,
 ) -> Vec<Node> {
     let (graph, nodes) = (facts.graph, &facts.graph.nodes);
     let size = |parts: &[&Global]| parts.iter().map(|part| part.size).sum::<u32>();
@@ -67,7 +69,9 @@ fn shaping_a_stack(
             && size(&parts) <= ALWAYS_INLINED
             && !has_arrays(&parts)
     };
-    let mut found = Vec::from_iter(in_recursion.iter().copied().filter(|node| !is_tiny(node)));
+    let mut found = Vec::from_iter(
+        in_recursion.iter().copied().filter(is_shared).filter(|node| !is_tiny(node)),
+    );
     // A CPU's stack is large enough for all else.
     let at_risk = if facts.family == Family::Cpu {
         Vec::new()
@@ -92,7 +96,7 @@ fn shaping_a_stack(
             false => size(&parts) > limit,
         }
     };
-    found.extend(at_risk.iter().copied().filter(may_grow_a_frame));
+    found.extend(at_risk.iter().copied().filter(is_shared).filter(may_grow_a_frame));
     found.retain(|node| !graph.is_runtime(*node));
     found
 }
