@@ -161,16 +161,13 @@ impl<'a> Selection<'a> {
 
     /// A program that mixes layouts would link, and then find the kernels of only some objects.
     fn check_layouts(&self) -> Result<()> {
-        let with_layouts = |module: &'a Module| {
-            module.object.entries.layouts.iter().map(move |layout| (module, *layout))
-        };
         let profile = self.link.session.toolchain.profile;
         let Some((first, usual)) = group::usual_layout(&self.link.modules, profile) else {
             return Ok(());
         };
         let odd = self.modules.iter().flat_map(|taken| {
-            let others = with_layouts(taken.module).filter(|(_, layout)| *layout != usual);
-            others.map(|(_, layout)| (*taken, layout))
+            let others = taken.module.layouts().filter(|layout| *layout != usual);
+            others.map(|layout| (*taken, layout))
         });
         let odd = Vec::from_iter(odd);
         let Some((Taken { module, .. }, other)) = odd.first() else { return Ok(()) };

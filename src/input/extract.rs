@@ -3,6 +3,7 @@
 use crate::cache::{Footprint, Key, Stamp};
 use crate::exec::{Slot, in_parallel};
 use crate::format::container::Label;
+use crate::format::entries::Layout;
 use crate::format::symbols::{self, Symbol};
 use crate::format::target::Target;
 use crate::format::{FileType, assembly};
@@ -53,6 +54,11 @@ impl Module {
     pub fn registered(&self) -> impl Iterator<Item = &BString> {
         let kind = self.label().kind;
         self.object.entries.names.iter().filter(move |(of, _)| *of == kind).map(|(_, name)| name)
+    }
+
+    /// Those of its host object's entries.
+    pub fn layouts(&self) -> impl Iterator<Item = Layout> {
+        self.object.entries.layouts.iter().copied()
     }
 
     /// All that an image can depend on. Its path is no part of that.

@@ -112,8 +112,7 @@ pub fn usual_layout<'a>(
     modules: impl IntoIterator<Item = &'a Module>,
     profile: Profile,
 ) -> Option<(&'a Module, Layout)> {
-    let layouts =
-        |module: &'a Module| module.object.entries.layouts.iter().map(move |its| (module, *its));
+    let layouts = |module: &'a Module| module.layouts().map(move |its| (module, its));
     let rank = |(module, layout): &(&Module, Layout)| {
         (module.is_lazy, module.is_lazy && *layout != profile.usual_entries)
     };
