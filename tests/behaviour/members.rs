@@ -49,6 +49,7 @@ fn a_member_that_cannot_be_linked_matters_only_if_the_host_takes_it() {
         project.run("ar rcs libpart.a part.o");
         project.stock("tool.o libpart.a -o app").passes();
         works(&project, "tool.o libpart.a");
+        assert!(project.read("app") == project.cold(project.link("tool.o libpart.a -o app")));
         let linkers =
             ["lld", "bfd", "gold", "mold"].map(|ld| format!("-fuse-ld={ld} -Wl,--gc-sections"));
         let others = ["", "-no-pie", "-Wl,-z,pack-relative-relocs", "-r -nostdlib"];
