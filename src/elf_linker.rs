@@ -1,9 +1,12 @@
 //! Runs GNU ld, gold, lld or mold, and finds out what it read.
 
 mod footprint;
+mod needed;
+mod slim;
 mod traits;
 
 pub use footprint::{changed, snapshot};
+pub use slim::Slim;
 pub use traits::Flavour;
 
 use crate::cache::{Stamp, Watch};

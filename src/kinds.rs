@@ -46,6 +46,9 @@ pub static HOST_LINK: Traced =
 /// The bytes of a program, or of its map.
 pub static LINKED_FILE: Kind = helper("host_link", "file");
 pub static LINKER_TRAITS: Kind = helper("host_link", "linker");
+/// An archive's or library's content to the names of its symbols.
+pub static NAMES: Kind = helper("host_link", "names");
+pub static SLIM_LIBRARY: Kind = helper("host_link", "slim library");
 /// A tool's content to whether it bears the mark of a real one, rather than a wrapper.
 pub static HAS_MARK: Kind = helper("host_link", "has mark");
 /// What a link depended on, for `explain` to compare with the next one.

@@ -131,7 +131,7 @@ impl ImageLink<'_> {
         self.run(&tasks, |number| {
             let ptx = compiled[number].output.bytes.clone();
             if session.keeps_files() {
-                session.scratch.write(&self.file(&format!("{name}-{number}.s")), &ptx)?;
+                session.scratch.write(self.file(&format!("{name}-{number}.s")), &ptx)?;
             }
             let (args, names_files) = (args.clone(), self.route.has_unseen_file);
             Ok(Work { tool: ptxas.clone(), action: Action::Ptxas { args, ptx, names_files } })

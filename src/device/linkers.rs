@@ -53,7 +53,7 @@ impl ImageLink<'_> {
         let is_nvlink = self.family == Family::Nvptx && self.route.is_plain_link;
         let extension = if self.family == Family::Nvptx { "cubin" } else { "o" };
         let write = |(number, bytes): (usize, Vec<u8>)| {
-            self.session.scratch.write(&self.file(&format!("unit-{number}.{extension}")), &bytes)
+            self.session.scratch.write(self.file(&format!("unit-{number}.{extension}")), &bytes)
         };
         let mut paths: Vec<_> = files.into_iter().enumerate().map(write).collect::<Result<_>>()?;
         // Where offlink does not know all the command's inputs, the linker gets them again.
@@ -147,7 +147,7 @@ impl ImageLink<'_> {
             }
         };
         let mut args: Vec<_> = words.iter().flat_map(expand).collect();
-        args.extend(["-o".into(), session.scratch.path(&self.file(IMAGE)).into()]);
+        args.extend(["-o".into(), session.scratch.path(self.file(IMAGE)).into()]);
         // Its messages are searched for the names in the modules' symbol tables.
         args.extend((self.family != Family::Nvptx).then(|| "--no-demangle".into()));
         if self.route.caching == Caching::ByFootprint {

@@ -181,7 +181,7 @@ impl<'a> Split<'a> {
             lock(&missed).insert(number);
             let source = texts.take(&units[number], &keys[number])?;
             if let (Source::Unit { text, .. }, true) = (&source, session.keeps_files()) {
-                session.scratch.write(&link.file(&format!("{name}-{number}.ll")), text)?;
+                session.scratch.write(link.file(&format!("{name}-{number}.ll")), text)?;
             }
             Ok(backends[step(&units[number])].work(source))
         })?;

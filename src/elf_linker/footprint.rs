@@ -4,7 +4,7 @@
 //! vain. So each name that it may have searched for is recorded against each directory that it may
 //! have searched: a library that appears earlier on the path is then a miss.
 
-use super::{Flavour, Linked, Linker, without_dots};
+use super::{Flavour, Linked, Linker, needed, without_dots};
 use crate::args::linker::{LinkerLine, Role};
 use crate::cache::{Footprint, Snapshot};
 use crate::format::FileType;
@@ -12,7 +12,7 @@ use crate::input::extract;
 use crate::input::files::{self, Inputs};
 use crate::session::Session;
 use crate::stage::Uncacheable;
-use crate::toolchain::libraries::{Needs, dirs_in, expansions, system_dirs};
+use crate::toolchain::libraries::{Needs, system_dirs};
 use hashbrown::{HashMap, HashSet};
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
@@ -32,8 +32,8 @@ struct Tracer<'a> {
     line: &'a LinkerLine,
     flavour: Flavour,
     footprint: Footprint,
-    /// Where the shared libraries that GNU ld read are.
-    library_dirs: HashSet<PathBuf>,
+    /// The shared libraries that GNU ld read.
+    libraries: Vec<PathBuf>,
 }
 
 impl Linker {
@@ -54,8 +54,8 @@ impl Linker {
             .map_err(|_| unreadable(line.output()))?;
 
         let flavour = self.flavour();
-        let (footprint, library_dirs) = Default::default();
-        let mut tracer = Tracer { session, line, flavour, footprint, library_dirs };
+        let (footprint, libraries) = Default::default();
+        let mut tracer = Tracer { session, line, flavour, footprint, libraries };
         tracer.add_dirs(inputs.search_dirs.iter().cloned().chain([".".into()]));
         tracer.footprint.names.extend(inputs.names_in_scripts.iter().cloned());
         tracer.add_options()?;
@@ -164,7 +164,7 @@ impl Tracer<'_> {
             }
             // GNU ld alone opens the libraries that libraries need.
             FileType::Linked if self.flavour == Flavour::Gnu => {
-                self.library_dirs.insert(file.with_file_name("."));
+                self.libraries.push(file.into());
                 let needs = Needs::of(file);
                 self.footprint.names.extend(needs.libraries);
                 self.add_dirs(needs.rpath.into_iter().chain(needs.runpath));
@@ -199,23 +199,10 @@ impl Tracer<'_> {
     }
 
     fn add_dirs_of_needed_libraries(&mut self) {
-        let line = self.line;
-        let given = line
-            .all(Role::Rpath)
-            .chain(line.all(Role::RpathLink))
-            .flat_map(|arg| std::env::split_paths(&arg.value));
-        let given = given.flat_map(|dir| [line.under_sysroot(&dir), dir]);
-        let dirs: Vec<_> =
-            given.chain(dirs_in("LD_LIBRARY_PATH")).chain(dirs_in("LD_RUN_PATH")).collect();
-        // GNU ld takes `$ORIGIN` for the directory of the library that needs another.
-        let mut expanded = Vec::new();
-        for dir in
-            dirs.iter().map(|dir| dir.as_os_str().as_bytes()).filter(|dir| dir.contains(&b'$'))
-        {
-            expanded.extend(self.library_dirs.iter().flat_map(|origin| expansions(dir, origin)));
-        }
-        self.add_dirs(dirs.into_iter().chain(expanded));
-        let of_system = system_dirs(&line.under_sysroot("/".as_ref()), &mut self.footprint);
+        let given = needed::given_dirs(self.line);
+        let expanded = self.libraries.iter().flat_map(|library| needed::dirs_for(library, &given));
+        self.add_dirs([Vec::from_iter(expanded), given].concat());
+        let of_system = system_dirs(&self.line.under_sysroot("/".as_ref()), &mut self.footprint);
         self.add_dirs(of_system);
     }
 }

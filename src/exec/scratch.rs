@@ -53,11 +53,11 @@ impl Scratch {
         &self.dir
     }
 
-    pub fn path(&self, name: &str) -> PathBuf {
+    pub fn path(&self, name: impl AsRef<Path>) -> PathBuf {
         self.dir.join(name)
     }
 
-    pub fn write(&self, name: &str, bytes: &[u8]) -> Result<PathBuf> {
+    pub fn write(&self, name: impl AsRef<Path>, bytes: &[u8]) -> Result<PathBuf> {
         let _before_any_removal = interrupt::postpone();
         let path = self.path(name);
         super::write_file(&path, bytes)

@@ -13,6 +13,7 @@ pub mod entries;
 pub mod fatbin;
 pub mod host_object;
 pub mod image_object;
+pub mod library_copy;
 mod line_table;
 pub mod names;
 pub mod ptx;

@@ -6,7 +6,7 @@ use crate::args::Request;
 use crate::args::linker::Role;
 use crate::cache::{Finished, Key};
 use crate::device::Image;
-use crate::elf_linker::{self, Flavour, Linked, Linker};
+use crate::elf_linker::{self, Flavour, Linked, Linker, Slim};
 use crate::exec::interrupt::{Doomed, Temporary};
 use crate::exec::{Printed, ToolFailed};
 use crate::format::depfile;
@@ -83,7 +83,7 @@ impl HostLink<'_> {
         let partial =
             (!self.is_input(output)).then(|| Temporary::new(Doomed::Output(output.into())));
         let linking = Instant::now();
-        let linked = self.linker.run(session, args, Self::NAME);
+        let linked = self.run_linker(args);
         // What the host lacks, the device often lacks too.
         let mut linked = linked.map_err(|mut error| {
             if let (Some(failed), Some(faults)) =
@@ -138,6 +138,15 @@ impl HostLink<'_> {
         basis.doubts.extend(stored.err());
         session.recorder.not_cached(&basis.doubts);
         Ok(())
+    }
+
+    fn run_linker(&self, args: Vec<OsString>) -> Result<Linked> {
+        let HostLink { session, request, linker, inputs, .. } = self;
+        let slim = self.can_be_tried().then(|| Slim::make(session, linker, &request.host, inputs));
+        let with_copies = slim.flatten().and_then(|slim| {
+            slim.vouch_for(linker.run(session, [&slim.args[..], &args].concat(), Self::NAME).ok()?)
+        });
+        with_copies.map_or_else(|| linker.run(session, args, Self::NAME), Ok)
     }
 
     /// What keeps the entries by which [`missing::check`] sees that the host took a member, where

@@ -38,7 +38,7 @@ impl HostLink<'_> {
     }
 
     /// Whether a link that may prove wrong can be tried, checked and done again.
-    fn can_be_tried(&self) -> bool {
+    pub(super) fn can_be_tried(&self) -> bool {
         let line = &self.request.host;
         // A pipe can be read or written only once.
         let is_pipe = |word: &[u8]| {

@@ -71,8 +71,8 @@ impl<'a> Wrap<'a> {
                     .with_openmp(&of_kind(images, *kind), self.request.host.is_relocatable())?,
                 _ => object.with_fat_binary(&self.fat_binary(images, *kind)?)?,
             };
-            objects.push(session.scratch.write(&format!("{}-registration.o", kind.name()), code)?);
-            objects.push(session.scratch.write(&format!("{}-images.o", kind.name()), &data)?);
+            objects.push(session.scratch.write(format!("{}-registration.o", kind.name()), code)?);
+            objects.push(session.scratch.write(format!("{}-images.o", kind.name()), &data)?);
         }
         Ok(objects)
     }
@@ -109,9 +109,9 @@ impl<'a> Wrap<'a> {
             return Ok(bundle::write(session.toolchain.profile.bundle_host, &images).into());
         }
         let name = |target: &Target| format!("{}.{}.image", target.file_stem(), kind.name());
-        images.iter().try_for_each(|(target, image)| {
-            session.scratch.write(&name(target), image).map(drop)
-        })?;
+        images
+            .iter()
+            .try_for_each(|(target, image)| session.scratch.write(name(target), image).map(drop))?;
         let output = format!("{}.fatbin", kind.name());
         let mut command;
         if kind == OffloadKind::Hip {

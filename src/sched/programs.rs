@@ -75,7 +75,7 @@ impl Programs {
             Source::Modules(modules) => {
                 for (number, module) in modules.iter().enumerate() {
                     args.push(format!("{number}.bc").into());
-                    dir.write(&format!("{number}.bc"), &module.code)?;
+                    dir.write(format!("{number}.bc"), &module.code)?;
                     let fates =
                         module.fates.iter().filter(|(_, fate)| matches!(fate, Fate::Kept { .. }));
                     kept.extend(fates.map(|(name, _)| name));

@@ -47,7 +47,7 @@ impl Session<'_> {
     pub fn expect_linker(&self, tool: &Tool, flavour: &[OsString], name: &str) {
         let is_shown = self.tracing.verbose || self.keeps_files();
         if tool.is_lld() && self.jobs.limit() > 1 && !is_shown {
-            let arguments = self.scratch.path(&response_file(name));
+            let arguments = self.scratch.path(response_file(name));
             let standby =
                 Standby::start(self.with_scratch(tool.command().args(flavour)), &arguments);
             lock(&self.standbys).extend(standby.map(|new| (name.to_owned(), new)));
@@ -58,7 +58,7 @@ impl Session<'_> {
     pub fn run_linker(&self, tool: &Tool, args: &[OsString], name: &str) -> Result<Printed> {
         // lld reads this option before any response file.
         let (flavour, rest) = args.split_at(if args[0] == "-flavor" { 2 } else { 0 });
-        let write = || self.scratch.write(&response_file(name), &response::join(rest));
+        let write = || self.scratch.write(response_file(name), &response::join(rest));
         let standby = lock(&self.standbys).remove(name);
         // In a response file, an empty argument would be lost.
         let fits = |standby: &Standby| {

@@ -1,6 +1,7 @@
 //! Shared libraries: what a file needs, and where the dynamic loader would look for it.
 
 use crate::cache::{Footprint, Watch};
+use crate::format::library_copy::with_origin;
 use bstr::ByteSlice;
 use object::read::ReadCache;
 use object::read::elf::FileHeader;
@@ -76,8 +77,7 @@ impl Needs {
 
 /// What a directory of a run path may stand for, for a file in `origin`.
 pub fn expansions(dir: &[u8], origin: &Path) -> Vec<PathBuf> {
-    let origin = origin.as_os_str().as_bytes();
-    let dir = dir.replace("${ORIGIN}", origin).replace("$ORIGIN", origin);
+    let dir = with_origin(dir, origin.as_os_str().as_bytes());
     let with = |lib| OsStr::from_bytes(&dir.replace("${LIB}", lib).replace("$LIB", lib)).into();
     let mut dirs: Vec<_> = ["lib64", "lib"].map(with).into();
     dirs.dedup();

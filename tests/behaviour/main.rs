@@ -26,6 +26,7 @@ mod ir_text;
 mod keys;
 mod members;
 mod modules;
+mod needed_libraries;
 mod obstacles;
 mod original;
 mod own_trouble;
