@@ -12,7 +12,7 @@ pub use traits::Flavour;
 use crate::cache::{Stamp, Watch};
 use crate::exec::{Printed, joined};
 use crate::format::{FileType, depfile};
-use crate::input::files::{self, InputFile};
+use crate::input::files::{self, InputFile, Taking};
 use crate::session::Session;
 use crate::toolchain::{Tool, find_program};
 use anyhow::{Context, Result};
@@ -97,7 +97,7 @@ impl Linked {
         });
         new.filter(may_hold_device_code)
             .filter(|path| !stamps.contains(&Stamp::at(path)))
-            .map(|path| InputFile { path: path.clone(), is_lazy: true, arg: None })
+            .map(|path| InputFile { path: path.clone(), taking: Taking::IfNeeded, arg: None })
             .collect()
     }
 }

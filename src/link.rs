@@ -73,52 +73,48 @@ fn run_stages(session: &Session, request: &Request, base: &Key) -> Result<()> {
     let modules = basis.take(extract::extract(session, scanned, None)?);
 
     // One image for each target.
-    let mut groups = group::group(&modules, request)?;
+    let groups = group::group(&modules, request)?;
     if request.dry_run {
         return print_commands(session, request, &groups, linker.as_ref(), &inputs);
     }
-    // If only archives have offload code, the host linker tells which of it is needed.
-    if let Some(linker) = linker.as_ref().filter(|_| group::are_all_optional(&groups)) {
-        let (inputs, images) = (&inputs, &Vec::from_iter(groups.iter().map(Image::absent)));
-        let bare = HostLink { session, request, linker, inputs, modules: &modules, images };
-        match bare.try_it(base, &mut basis) {
+    let (mut optional, mut groups): (Vec<_>, Vec<_>) =
+        groups.into_iter().partition(|it| it.is_optional);
+    let link_images = |groups: &[Group], are_spare: bool, basis: &mut Basis| {
+        let images = in_parallel(session.jobs.limit(), groups, |group| {
+            device::link_group(session, request, group, are_spare, &inputs.files)
+        })?;
+        anyhow::Ok(Vec::from_iter(images.into_iter().map(|image| basis.take(image))))
+    };
+    let mut images = link_images(&groups, false, &mut basis)?;
+    images.extend(device::read_overrides(session, request)?);
+
+    // Of a model whose code is all in archives, the host linker tells which kernels are needed.
+    let (inputs, modules) = (&inputs, &modules);
+    if let Some(linker) = linker.as_ref().filter(|_| !optional.is_empty()) {
+        let images = &[images.clone(), optional.iter().map(Image::absent).collect()].concat();
+        let trial = HostLink { session, request, linker, inputs, modules, groups: &groups, images };
+        match trial.try_it(base, &mut basis) {
             Trial::Linked => return Ok(()),
-            Trial::Registers(names) => {
-                groups = group::without_incomplete(groups, |it| names.contains(it))
-            }
+            Trial::Registers(names) => group::keep_complete(&mut optional, &names),
             Trial::Unknown => {}
         }
     }
-    let overrides = device::read_overrides(session, request)?;
-    let wrap = Wrap::new(session, request, &groups, &overrides);
-    let images = in_parallel(session.jobs.limit(), &groups, |group| {
-        let is_spare = group.is_optional && groups.len() > 1;
-        device::link_group(session, request, group, is_spare, &inputs.files)
-    })?;
+    images.extend(link_images(&optional, optional.len() > 1, &mut basis)?);
+    groups.extend(optional);
     session.workers.release();
-    let images: Vec<_> =
-        images.into_iter().map(|image| basis.take(image)).chain(overrides).collect();
-    let warnings = warnings(request, &groups, &images);
-    ui::relay(&warnings);
 
+    // Put the images into host objects, and link the program.
+    let (groups, images) = (&groups, &images);
+    let warn = || ui::relay(&device::warnings(request, groups, images));
     let Some(linker) = &linker else {
+        warn();
         session.recorder.not_cached(&basis.doubts);
-        let fat_binary = wrap.sole_fat_binary(&images)?;
+        let fat_binary = Wrap::new(session, request, groups, images).sole_fat_binary()?;
         return fat_binary
             .map_or(Ok(()), |bytes| OutputFile::new(request.host.output(), bytes).write());
     };
-
-    // Put the images into host objects, and link the program.
-    let objects = wrap.objects(&images, &wrap.registration_code()?)?;
-    HostLink { session, request, linker, inputs: &inputs, modules: &modules, images: &images }
-        .run(&objects, &warnings, base, basis)
-}
-
-fn warnings(request: &Request, groups: &[Group], images: &[Image]) -> Vec<u8> {
-    let unmet = group::unmet_wishes(groups, &request.wanted_targets);
-    let ours =
-        unmet.iter().flat_map(|warning| format!("offlink: warning: {warning}\n").into_bytes());
-    ours.chain(images.iter().flat_map(|image| image.diagnostics.iter().copied())).collect()
+    let host = HostLink { session, request, linker, inputs, modules, groups, images };
+    host.run(base, basis).inspect_err(|_| warn())
 }
 
 /// `--dry-run`: for each image the clang command that its link is equivalent to, then the host link.
@@ -136,7 +132,7 @@ fn print_commands(
     if let Some(linker) = linker {
         let objects =
             Vec::from_iter((!groups.is_empty()).then(|| session.scratch.path("images.o")));
-        let args = HostLink { session, request, linker, inputs, modules: &[], images: &[] }
+        let args = HostLink { session, request, linker, inputs, modules: &[], groups, images: &[] }
             .args(&objects, &Default::default());
         ui::relay(exec::describe(linker.tool.command().args(args)).as_bytes());
     }

@@ -7,6 +7,7 @@ use crate::format::target::{Family, OffloadKind};
 use crate::input::extract::Module;
 use crate::resolve::{Candidate, Need};
 use hashbrown::HashSet;
+use std::cell::LazyCell;
 use std::collections::BTreeSet;
 
 /// The archive members that have failed a link, by their numbers.
@@ -61,12 +62,23 @@ pub fn candidates<'a>(
     symbols: &'a [Vec<Symbol>],
     unwanted: &Unwanted,
 ) -> Vec<Candidate<'a>> {
+    let sure = link.modules.iter().zip(symbols).filter(|(module, _)| !module.is_lazy());
+    let exclusive = LazyCell::new(|| {
+        defined_names(sure.flat_map(|(_, symbols)| symbols).filter(|symbol| symbol.is_exclusive()))
+    });
+    let is_overridden = |number: usize| {
+        let repeats = |symbol: &Symbol| symbol.is_exclusive() && exclusive.contains(&symbol.name);
+        !allows_duplicates(link) && symbols[number].iter().any(repeats)
+    };
     let candidate = |(number, module): (usize, &'a Module)| {
         let is_unwanted = unwanted.once.contains(&number);
-        let is_plain = module.label().kind == OffloadKind::None;
-        let need = match (link.session.toolchain.profile.takes_all_members, is_unwanted) {
-            _ if !module.is_lazy => Need::Always,
-            _ if is_plain || unwanted.twice.contains(&number) => Need::IfReferenced,
+        let stock_takes_it = number < link.extracted
+            && (link.session.toolchain.profile.takes_all_members || !module.is_member());
+        let need = match (stock_takes_it, is_unwanted) {
+            _ if !module.is_lazy() => Need::Always,
+            _ if unwanted.twice.contains(&number) => Need::IfReferenced,
+            _ if !module.is_member() && is_overridden(number) => Need::IfReferenced,
+            (false, _) if module.label().kind == OffloadKind::None => Need::IfReferenced,
             (true, false) => Need::UnlessRepeated,
             (true, true) => Need::IfOfUseOrStronger,
             (false, false) => Need::IfItSeemsWanted,

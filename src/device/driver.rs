@@ -195,7 +195,7 @@ impl Driver<'_> {
                         Some(file) if with_device_code.contains(&file.path) => {
                             vec![(&file.path).into()]
                         }
-                        Some(file) if !file.is_lazy => {
+                        Some(file) if !file.is_lazy() => {
                             vec![
                                 "--whole-archive".into(),
                                 (&file.path).into(),

@@ -33,8 +33,8 @@ pub use command::Command;
 use crate::args::Request;
 use crate::format::target::{Family, OffloadKind, Target};
 use crate::input::extract;
-use crate::input::files::InputFile;
-use crate::input::group::Group;
+use crate::input::files::{InputFile, Taking};
+use crate::input::group::{self, Group};
 use crate::output::OutputFile;
 use crate::report::ImageReport;
 use crate::session::Session;
@@ -82,7 +82,7 @@ pub struct LeftOut {
 impl Image {
     /// In the place of `group`'s image, if the program is to do without.
     pub fn absent(group: &Group) -> Image {
-        let names = group.modules.iter().flat_map(|module| module.registered()).cloned().collect();
+        let names = group.registered().map(|(_, name)| name.clone()).collect();
         let empty = Image::new(group.target.clone(), Vec::new(), BString::default());
         Image { left_out: LeftOut { names, ..LeftOut::default() }, ..empty }
     }
@@ -120,6 +120,14 @@ pub fn link_group(
     Ok(Basis { doubts, ..Basis::default() }.with(image))
 }
 
+/// All that the device stages have to tell the user.
+pub fn warnings(request: &Request, groups: &[Group], images: &[Image]) -> Vec<u8> {
+    let unmet = group::unmet_wishes(groups, &request.wanted_targets);
+    let ours =
+        unmet.iter().flat_map(|warning| format!("offlink: warning: {warning}\n").into_bytes());
+    ours.chain(images.iter().flat_map(|image| image.diagnostics.iter().copied())).collect()
+}
+
 /// What [`link_group`] would do, without doing it.
 pub fn foresee_group(
     session: &Session,
@@ -140,14 +148,14 @@ fn prepare_group<'a>(
     let mut basis = Basis::default();
     let named = request.device.libraries.iter().filter(|(of, _)| of.runs_on(&group.target));
     let named: Vec<_> = named
-        .map(|(_, path)| InputFile { path: path.clone(), is_lazy: false, arg: None })
+        .map(|(_, path)| InputFile { path: path.clone(), taking: Taking::Always, arg: None })
         .collect();
     let libraries = basis.take(extract::extract(session, &named, Some(&group.target))?);
     let modules = [&group.modules[..], &libraries].concat();
     let command = basis.take(Driver { session, request, group, inputs }.command()?);
     if group.family == Family::Cpu {
         // The system's linker may compile host bitcode from these into the image.
-        let archives: Vec<_> = inputs.iter().filter(|file| file.is_lazy).cloned().collect();
+        let archives: Vec<_> = inputs.iter().filter(|file| file.is_lazy()).cloned().collect();
         basis.take(extract::extract(session, &archives, None)?);
     }
     Ok((ImageLink::new(session, &group.target, group.family, modules, command)?, basis))

@@ -171,7 +171,7 @@ impl<'a> Selection<'a> {
         });
         let odd = Vec::from_iter(odd);
         let Some((Taken { module, .. }, other)) = odd.first() else { return Ok(()) };
-        let members = odd.iter().filter(|(taken, _)| taken.module.is_lazy);
+        let members = odd.iter().filter(|(taken, _)| taken.module.is_lazy());
         bail!(MixedLayouts {
             message: format!(
                 "{} was compiled by {}, and {} by {}; one program cannot register the kernels of both",
@@ -214,7 +214,7 @@ impl<'a> Selection<'a> {
         let mut culprits: BTreeSet<_> = self
             .undefined_in(error)
             .flat_map(|(_, users)| users)
-            .filter(|taken| taken.module.is_lazy)
+            .filter(|taken| taken.module.is_lazy())
             .map(|taken| taken.number)
             .collect();
         // Other members that need those would only bring them back.
@@ -225,7 +225,7 @@ impl<'a> Selection<'a> {
             let mut theirs = defined_names(last_found.iter().flat_map(|n| &self.symbols[*n]));
             theirs.retain(|name| !elsewhere.contains(name));
             let needs_them = |taken: &&Taken| {
-                taken.module.is_lazy
+                taken.module.is_lazy()
                     && taken.symbols.iter().any(|s| !s.defined && theirs.contains(&s.name))
             };
             let found = self.modules.iter().filter(needs_them).map(|taken| taken.number);

@@ -1,18 +1,20 @@
 //! The `host_link` stage: runs the host linker, and tidies and stores what it wrote.
 
 use super::cached::{self, Results};
+use super::wrap::Wrap;
 use super::{missing, relocatable, strip};
 use crate::args::Request;
 use crate::args::linker::Role;
 use crate::cache::{Finished, Key};
-use crate::device::Image;
+use crate::device::{self, Image};
 use crate::elf_linker::{self, Flavour, Linked, Linker, Slim};
+use crate::exec::ToolFailed;
 use crate::exec::interrupt::{Doomed, Temporary};
-use crate::exec::{Printed, ToolFailed};
 use crate::format::depfile;
 use crate::format::image_object::{ANCHOR, ImageObject};
 use crate::input::extract::{self, Module};
 use crate::input::files::{InputFile, Inputs};
+use crate::input::group::Group;
 use crate::kinds;
 use crate::output::{Destination, OutputFile};
 use crate::session::Session;
@@ -31,6 +33,7 @@ pub struct HostLink<'a> {
     pub linker: &'a Linker,
     pub inputs: &'a Inputs,
     pub modules: &'a [Module],
+    pub groups: &'a [Group],
     pub images: &'a [Image],
 }
 
@@ -63,15 +66,10 @@ impl HostLink<'_> {
         args
     }
 
-    /// `warnings` are those of the earlier stages, which have been shown already.
-    pub fn run(
-        &self,
-        objects: &[PathBuf],
-        warnings: &[u8],
-        base: &Key,
-        mut basis: Basis,
-    ) -> Result<()> {
+    /// If it succeeds, it shows the warnings of the earlier stages too.
+    pub fn run(&self, base: &Key, mut basis: Basis) -> Result<()> {
         let (session, line) = (self.session, &self.request.host);
+        let objects = &Wrap::new(session, self.request, self.groups, self.images).objects()?[..];
         let span = session.recorder.span("host_link", "linker");
         let to_strip = if self.request.keep_legacy_sections { &[] } else { self.modules };
         let copies = strip::strip(session, &self.inputs.files, to_strip)?;
@@ -104,6 +102,10 @@ impl HostLink<'_> {
         let program = output.metadata().ok().zip(Finished::open(output).ok());
         let map = basis.take(self.tidy_map()?);
         let rule = self.write_dependency_file(&mut linked)?;
+        linked
+            .printed
+            .stderr
+            .insert_str(0, device::warnings(self.request, self.groups, self.images));
         linked.printed.show().context("cannot pass on the linker's output")?;
         partial.into_iter().for_each(Temporary::keep);
         session.cache.count_miss(kinds::HOST_LINK.result, cost);
@@ -123,14 +125,13 @@ impl HostLink<'_> {
                 return Ok(());
             }
             let of_images = self.images.iter().flat_map(|image| image.side_files.iter().cloned());
-            let stderr = [warnings, &linked.printed.stderr].concat().into();
             let results = Results {
                 linked: [(Destination::like(output, &found), program)]
                     .into_iter()
                     .chain(map)
                     .collect(),
                 side_files: of_images.chain(rule).collect(),
-                printed: Printed { stderr, ..linked.printed },
+                printed: linked.printed,
                 cost,
             };
             cached::store(session, base, (&basis.read, &snapshot), results)

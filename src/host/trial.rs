@@ -1,5 +1,5 @@
-//! A host link without images, for a program whose offload code is all in archives and for which stock
-//! would make none. It may take no kernel from them, and have no runtime to register an image with.
+//! A host link with only the images that stock would make. The program may take no other kernel
+//! from its archives, and may have no runtime to register a further image with.
 
 use super::link::HostLink;
 use super::missing::Lacking;
@@ -15,7 +15,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 pub enum Trial {
-    /// The program needs no image, and is finished.
+    /// The program needs no further image, and is finished.
     Linked,
     /// It needs images with these kernels and variables.
     Registers(HashSet<BString>),
@@ -23,12 +23,12 @@ pub enum Trial {
 }
 
 impl HostLink<'_> {
-    /// Its images must all be absent.
+    /// The further images must be among its own, as absent ones.
     pub fn try_it(&self, base: &Key, basis: &mut Basis) -> Trial {
         if !self.can_be_tried() {
             return Trial::Unknown;
         }
-        let Err(error) = self.run(&[], b"", base, basis.clone()) else { return Trial::Linked };
+        let Err(error) = self.run(base, basis.clone()) else { return Trial::Linked };
         if error.is::<ToolFailed>() {
             basis.doubts.push(Uncacheable::because("a host link that failed once"));
         }
@@ -49,6 +49,6 @@ impl HostLink<'_> {
             let parts = arg.words.iter().flat_map(|word| word.as_bytes().split_str("="));
             parts.chain([arg.value.as_bytes()]).any(is_pipe)
         };
-        !(line.is_relocatable() || line.args.iter().any(names_pipe) || self.is_input(line.output()))
+        !(line.args.iter().any(names_pipe) || self.is_input(line.output()))
     }
 }

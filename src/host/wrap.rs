@@ -18,27 +18,11 @@ use bstr::BString;
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-/// What [`Wrap::registration_code`] gave for each model.
-pub type Code = Vec<(OffloadKind, BString)>;
-
-fn of_kind(images: &[Image], kind: OffloadKind) -> Vec<(&Target, &[u8])> {
-    images
-        .iter()
-        .filter(|image| image.kinds.contains(&kind))
-        .map(|image| (&image.target, image.bytes.as_slice()))
-        .collect()
-}
-
-fn kinds_of(images: &[Image]) -> BTreeSet<OffloadKind> {
-    images.iter().flat_map(|image| image.kinds.iter().copied()).collect()
-}
-
 pub struct Wrap<'a> {
     session: &'a Session<'a>,
     request: &'a Request,
     layout: Layout,
-    /// The offload models whose registration code may be needed.
-    models: BTreeSet<OffloadKind>,
+    images: &'a [Image],
 }
 
 impl<'a> Wrap<'a> {
@@ -46,63 +30,61 @@ impl<'a> Wrap<'a> {
         session: &'a Session<'a>,
         request: &'a Request,
         groups: &[Group],
-        overrides: &[Image],
+        images: &'a [Image],
     ) -> Self {
-        let modules = || groups.iter().flat_map(|group| &group.modules);
-        let profile = session.toolchain.profile;
-        let layout =
-            group::usual_layout(modules(), profile).map_or(profile.usual_entries, |it| it.1);
-        let mut models = kinds_of(overrides);
-        models.extend(modules().map(|module| module.label().kind));
-        models.retain(|kind| *kind != OffloadKind::None && !request.fatbin_only);
-        Wrap { session, request, layout, models }
+        let (modules, profile) =
+            (groups.iter().flat_map(|it| &it.modules), session.toolchain.profile);
+        let layout = group::usual_layout(modules, profile).map_or(profile.usual_entries, |it| it.1);
+        Wrap { session, request, layout, images }
+    }
+
+    fn models(&self) -> BTreeSet<OffloadKind> {
+        self.images.iter().flat_map(|image| image.kinds.iter().copied()).collect()
+    }
+
+    fn images_of(&self, kind: OffloadKind) -> Vec<(&Target, &[u8])> {
+        let images = self.images.iter().filter(|image| image.kinds.contains(&kind));
+        images.map(|image| (&image.target, image.bytes.as_slice())).collect()
     }
 
     /// Returns the objects for the host link.
-    pub fn objects(&self, images: &[Image], code: &Code) -> Result<Vec<PathBuf>> {
-        let session = self.session;
+    pub fn objects(&self) -> Result<Vec<PathBuf>> {
+        let (session, host) = (self.session, self.request.host_triple());
         let _span = session.recorder.span("wrap", "images");
         let mut objects = Vec::new();
-        for (kind, code) in code.iter().filter(|(kind, _)| kinds_of(images).contains(kind)) {
-            let object =
-                ImageObject::new(&self.request.host_triple(), *kind, self.layout.section(*kind))?;
+        for kind in self.models() {
+            let key = kinds::WRAP.key().field("code", &(&host, kind, self.layout)).finish();
+            let write = || Ok(BString::from(registration::object(&host, kind, self.layout)?));
+            let code = session.cached(&key, write)?;
+            let object = ImageObject::new(&host, kind, self.layout.section(kind))?;
             let data = match kind {
-                OffloadKind::OpenMp => object
-                    .with_openmp(&of_kind(images, *kind), self.request.host.is_relocatable())?,
-                _ => object.with_fat_binary(&self.fat_binary(images, *kind)?)?,
+                OffloadKind::OpenMp => {
+                    object.with_openmp(&self.images_of(kind), self.request.host.is_relocatable())?
+                }
+                _ => object.with_fat_binary(&self.fat_binary(kind)?)?,
             };
-            objects.push(session.scratch.write(format!("{}-registration.o", kind.name()), code)?);
+            objects.push(session.scratch.write(format!("{}-registration.o", kind.name()), &code)?);
             objects.push(session.scratch.write(format!("{}-images.o", kind.name()), &data)?);
         }
         Ok(objects)
     }
 
-    pub fn registration_code(&self) -> Result<Code> {
-        let (host, layout) = (self.request.host_triple(), self.layout);
-        let code = |kind: &OffloadKind| {
-            let key = kinds::WRAP.key().field("code", &(&host, kind, layout)).finish();
-            let write = || Ok(registration::object(&host, *kind, layout)?.into());
-            Ok((*kind, self.session.cached(&key, write)?))
-        };
-        self.models.iter().map(code).collect()
-    }
-
     /// All that `--emit-fatbin-only` writes. `None` if there is no device code.
-    pub fn sole_fat_binary(&self, images: &[Image]) -> Result<Option<BString>> {
-        match (Vec::from_iter(kinds_of(images)).as_slice(), images) {
+    pub fn sole_fat_binary(&self) -> Result<Option<BString>> {
+        match (Vec::from_iter(self.models()).as_slice(), self.images) {
             ([], _) => Ok(None),
             ([OffloadKind::OpenMp], [image]) => {
                 Ok(Some(container::write_openmp(&image.target, &image.bytes).0.into()))
             }
             ([kind @ (OffloadKind::Cuda | OffloadKind::Hip)], _) => {
-                self.fat_binary(images, *kind).map(Some)
+                self.fat_binary(*kind).map(Some)
             }
             _ => bail!("--emit-fatbin-only takes one CUDA or HIP program, or one OpenMP image"),
         }
     }
 
-    fn fat_binary(&self, images: &[Image], kind: OffloadKind) -> Result<BString> {
-        let (session, request, images) = (self.session, self.request, of_kind(images, kind));
+    fn fat_binary(&self, kind: OffloadKind) -> Result<BString> {
+        let (session, request, images) = (self.session, self.request, self.images_of(kind));
         let is_compressed = request.compress
             || std::env::var_os("OFFLOAD_BUNDLER_COMPRESS").is_some_and(|value| value == "1");
         if kind == OffloadKind::Hip && !is_compressed {

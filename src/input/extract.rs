@@ -7,7 +7,7 @@ use crate::format::entries::Layout;
 use crate::format::symbols::{self, Symbol};
 use crate::format::target::Target;
 use crate::format::{FileType, assembly};
-use crate::input::files::{InputFile, watched_type};
+use crate::input::files::{InputFile, Taking, watched_type};
 use crate::input::requests::Requests;
 use crate::input::scan::{self, Scan, ScannedModule, ScannedObject, Scanner};
 use crate::kinds;
@@ -31,8 +31,7 @@ pub struct Module {
     pub path: PathBuf,
     pub object: Arc<ScannedObject>,
     index: usize,
-    /// Whether it is linked only if something needs it.
-    pub is_lazy: bool,
+    pub taking: Taking,
     /// The input file that led to it, which differs from `path` for a thin archive.
     pub input: usize,
 }
@@ -44,6 +43,16 @@ impl Module {
 
     pub fn label(&self) -> &Label {
         &self.scanned().label
+    }
+
+    /// Whether the host link may do without its object.
+    pub fn is_lazy(&self) -> bool {
+        self.taking != Taking::Always
+    }
+
+    /// Whether stock, too, takes it for a member of an archive.
+    pub fn is_member(&self) -> bool {
+        self.taking == Taking::IfNeeded
     }
 
     pub fn origin(&self) -> String {
@@ -66,7 +75,7 @@ impl Module {
         (
             self.scanned().hash,
             self.label(),
-            self.is_lazy,
+            self.taking,
             &self.object.entries,
             self.object.is_merged,
         )
@@ -132,7 +141,7 @@ pub fn extract(
         watched_type(&file.path, session.watch).is_ok_and(|found| found == FileType::Archive)
     };
     let is_new = |(_, file): &(usize, &InputFile)| {
-        !is_archive(file) || seen.insert((file.path.clone(), file.is_lazy))
+        !is_archive(file) || seen.insert((file.path.clone(), file.taking))
     };
     let files: Vec<_> = files.iter().enumerate().filter(is_new).collect();
 
@@ -147,7 +156,7 @@ pub fn extract(
                     path: path.clone(),
                     object: object.clone(),
                     index,
-                    is_lazy: file.is_lazy,
+                    taking: file.taking,
                     input: *input,
                 })
             });

@@ -20,14 +20,29 @@ const MAX_SCRIPT_SIZE: u64 = 16 << 20;
 /// With more libraries than this, the search directories are listed rather than tried.
 const MANY_LIBRARIES: usize = 32;
 
+/// When the host linker takes a file's objects.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, serde::Serialize)]
+pub enum Taking {
+    Always,
+    /// If it needs them, but stock links their device code anyway. It heeds neither `--start-lib`
+    /// nor `--pop-state`.
+    Presumed,
+    IfNeeded,
+}
+
 /// A file that may hold device code.
 #[derive(Debug, Clone)]
 pub struct InputFile {
     pub path: PathBuf,
-    /// Whether the linker takes its objects only if it needs them.
-    pub is_lazy: bool,
+    pub taking: Taking,
     /// The argument that names it, unless a script does.
     pub arg: Option<usize>,
+}
+
+impl InputFile {
+    pub fn is_lazy(&self) -> bool {
+        self.taking != Taking::Always
+    }
 }
 
 #[derive(Default)]
@@ -55,6 +70,8 @@ struct Finder<'a> {
     watch: &'a Watch<'a>,
     found: Inputs,
     mode: Mode,
+    /// What the last option about that said.
+    stocks_whole_archive: bool,
     scripts_read: usize,
     real_sysroot: Option<PathBuf>,
     /// How many of the search directories were listed, and which of those may hold each name.
@@ -99,6 +116,7 @@ pub fn find(line: &LinkerLine, default_dirs: &[PathBuf], watch: &Watch) -> Resul
         watch,
         found: Inputs::default(),
         mode: Mode::default(),
+        stocks_whole_archive: false,
         scripts_read: 0,
         real_sysroot: line.last(Role::Sysroot).and_then(|root| root.canonicalize().ok()),
         listed_dirs: 0,
@@ -118,7 +136,9 @@ pub fn find(line: &LinkerLine, default_dirs: &[PathBuf], watch: &Watch) -> Resul
     for (number, arg) in line.args.iter().enumerate() {
         match arg.role {
             Role::Static(on) => finder.mode.is_static = on,
-            Role::WholeArchive(on) => finder.mode.whole_archive = on,
+            Role::WholeArchive(on) => {
+                (finder.mode.whole_archive, finder.stocks_whole_archive) = (on, on)
+            }
             Role::Lazy(on) => finder.mode.in_lib = on,
             Role::PushState => saved_modes.push(finder.mode),
             Role::PopState => finder.mode = saved_modes.pop().unwrap_or(finder.mode),
@@ -208,13 +228,16 @@ impl Finder<'_> {
         if matches!(file_type, FileType::Linked | FileType::Other) {
             self.found.other_files.push(path.clone());
         }
-        let is_lazy = match file_type {
+        let taking = match file_type {
             FileType::Linked => return Ok(()),
             FileType::Other => return self.script(&path, depth + 1),
-            FileType::Archive => !self.mode.whole_archive,
-            _ => self.mode.in_lib && !self.mode.whole_archive,
+            _ if self.mode.whole_archive => Taking::Always,
+            FileType::Archive if self.stocks_whole_archive && arg.is_some() => Taking::Presumed,
+            FileType::Archive => Taking::IfNeeded,
+            _ if self.mode.in_lib => Taking::Presumed,
+            _ => Taking::Always,
         };
-        self.found.files.push(InputFile { path, is_lazy, arg });
+        self.found.files.push(InputFile { path, taking, arg });
         Ok(())
     }
 

@@ -29,7 +29,8 @@ pub fn group(modules: &[Module], request: &Request) -> Result<Vec<Group>> {
     };
     // Archives often hold code for many targets, so they bring in only those that were asked for.
     let starts_image = |module: &&Module| {
-        !module.is_lazy || is_wanted(&module.label().target) && module.registered().next().is_some()
+        !module.is_member()
+            || is_wanted(&module.label().target) && module.registered().next().is_some()
     };
     let started = modules.iter().filter(starts_image).map(|module| module.label().target.clone());
     let started: BTreeSet<_> = started.collect();
@@ -44,54 +45,52 @@ pub fn group(modules: &[Module], request: &Request) -> Result<Vec<Group>> {
             .filter(|module| module.label().target.runs_on(target))
             .cloned()
             .collect();
-        modules.sort_by_key(|module| module.is_lazy);
+        modules.sort_by_key(Module::is_member);
         if modules.iter().any(|module| module.label().kind == OffloadKind::Sycl) {
             return Err(ForStock("SYCL".into()).into());
         }
         let family = target
             .family()
             .ok_or_else(|| ForStock(format!("device target {}", target.machine())))?;
-        let is_optional = modules.iter().all(|module| module.is_lazy)
-            && !request.should_extract.contains(&target.arch);
+        let is_optional =
+            modules.iter().all(Module::is_member) && !request.should_extract.contains(&target.arch);
         Ok(Group { target: target.clone(), family, modules, is_optional })
     };
-    let groups: Vec<_> = targets.iter().rev().map(group).collect::<Result<_>>()?;
-    let is_sure = groups.iter().any(|group| !group.is_optional);
-    Ok(without_incomplete(groups, |_| is_sure))
+    let mut groups: Vec<_> = targets.iter().rev().map(group).collect::<Result<_>>()?;
+    // A runtime might prefer a further image to stock's, though it lacks the code of the plain files.
+    let sure = groups.iter().filter(|group| !group.is_optional).flat_map(|group| &group.modules);
+    let served: HashSet<_> = sure.map(|module| module.label().kind).collect();
+    for group in groups.iter_mut().filter(|group| group.is_optional) {
+        group.modules.retain(|module| !served.contains(&module.label().kind));
+    }
+    groups.retain(|group| !group.is_optional || group.registered().next().is_some());
+    Ok(groups)
 }
 
-/// Drops the optional groups that lack a name which the program `may_register`, unless none would be
-/// left. A runtime that picked such an image would fail to find that kernel.
-pub fn without_incomplete(
-    mut groups: Vec<Group>,
-    may_register: impl Fn(&BString) -> bool,
-) -> Vec<Group> {
-    if !groups.iter().any(|group| group.is_optional) {
-        return groups;
+impl Group {
+    pub fn registered(&self) -> impl Iterator<Item = (OffloadKind, &BString)> {
+        let modules = self.modules.iter();
+        modules.flat_map(|module| module.registered().map(|name| (module.label().kind, name)))
     }
-    let mut needed = registered(&groups);
-    needed.retain(|(_, name)| may_register(name));
+}
+
+/// Drops the groups that have none of the names `in_program`, and then those that lack one, unless
+/// none would be left. A runtime that picked such an image would fail to find that kernel.
+pub fn keep_complete(groups: &mut Vec<Group>, in_program: &HashSet<BString>) {
+    let needed_of = |group: &Group| {
+        let needed = group.registered().filter(|(_, name)| in_program.contains(*name));
+        HashSet::<_>::from_iter(needed.map(|(model, name)| (model, name.clone())))
+    };
+    groups.retain(|group| !needed_of(group).is_empty());
+    let needed: HashSet<_> = groups.iter().flat_map(needed_of).collect();
     let is_complete = |group: &Group| {
-        let own = registered([group]);
-        let models: HashSet<_> = own.iter().map(|(model, _)| model).collect();
+        let own = needed_of(group);
+        let models: HashSet<_> = group.registered().map(|(model, _)| model).collect();
         needed.iter().all(|name| own.contains(name) || !models.contains(&name.0))
     };
-    let is_kept = |group: &Group| !group.is_optional || is_complete(group);
-    if groups.iter().any(is_kept) {
-        groups.retain(is_kept);
+    if groups.iter().any(is_complete) {
+        groups.retain(is_complete);
     }
-    groups
-}
-
-fn registered<'a>(groups: impl IntoIterator<Item = &'a Group>) -> HashSet<(OffloadKind, BString)> {
-    let modules = groups.into_iter().flat_map(|group| &group.modules);
-    modules
-        .flat_map(|module| module.registered().map(|name| (module.label().kind, name.clone())))
-        .collect()
-}
-
-pub fn are_all_optional(groups: &[Group]) -> bool {
-    !groups.is_empty() && groups.iter().all(|group| group.is_optional)
 }
 
 /// `started`, each with as many features of `others` as it can have. Beside code for
@@ -114,7 +113,7 @@ pub fn usual_layout<'a>(
 ) -> Option<(&'a Module, Layout)> {
     let layouts = |module: &'a Module| module.layouts().map(move |its| (module, its));
     let rank = |(module, layout): &(&Module, Layout)| {
-        (module.is_lazy, module.is_lazy && *layout != profile.usual_entries)
+        (module.is_lazy(), module.is_lazy() && *layout != profile.usual_entries)
     };
     modules.into_iter().flat_map(layouts).min_by_key(rank)
 }

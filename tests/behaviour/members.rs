@@ -116,6 +116,10 @@ fn an_archive_may_have_code_for_a_gpu_that_the_program_lacks() {
     project.run("ar rcs libpart.a part.o sound.o");
     project.stock("main.o libpart.a -o stock").passes();
     let warning = text(&project.link("main.o libpart.a -o app").passes().stderr);
+    assert!(warning.contains("no device code for gfx908"), "{warning}");
+    project.assert_kernels_match("app", "stock");
+    project.run("ar rs libpart.a main.o");
+    let warning = text(&project.link("libpart.a -o app").passes().stderr);
     assert!(warning.contains("gfx908: undefined device symbol hook()"), "{warning}");
     project.assert_kernels_match("app", "stock");
 }
@@ -279,4 +283,96 @@ fn an_unused_archive_for_another_gpu_costs_the_program_no_image() {
     project.link("--offload-arch=gfx90a libown.a libspare.a -o app").passes();
     let listed = project.json("inspect app");
     assert_eq!((listed.as_array().unwrap().len(), &listed[0]["arch"]), (1, &"gfx90a".into()));
+}
+
+#[test]
+fn objects_that_stock_takes_unasked_start_an_image_and_keep_their_place() {
+    for config in ["cpu19-lto", "cpu22-lto"] {
+        let mut project = Project::new(config);
+        let hook = |value| format!("int hook() {{ return {value}; }}");
+        let weak = |value| declared(&format!("__attribute__((weak)) {}", hook(value)));
+        project.build("part.cpp", &(weak(42) + &PART.replace("*= 2", "= hook()")));
+        project.build("later.cpp", &weak(1));
+        project.build("mock.cpp", &declared(&hook(42)));
+        project.build("real.cpp", &declared(&hook(1)));
+        project.write(
+            "host.cpp",
+            "#include <stdio.h>\nint part(int); int main() { printf(\"%d\", part(1)); }",
+        );
+        project.run("c++ -c host.cpp");
+        project.run("ar rcs libpart.a part.o");
+        let lazily = |objects| format!("-Wl,--start-lib {objects} -Wl,--end-lib");
+        works(&project, &format!("host.o {} later.o", lazily("part.o")));
+        if config == "cpu22-lto" {
+            works(&project, &format!("host.o {} mock.o", lazily("real.o part.o")));
+        }
+        // No option names the target now.
+        project.config.flags = project
+            .config
+            .flags
+            .replace("-fopenmp-targets=x86_64-pc-linux-gnu", "--offload-link -lomptarget");
+        works(&project, &format!("host.o {}", lazily("part.o")));
+        works(&project, "host.o -Wl,--push-state,--whole-archive,--pop-state libpart.a");
+    }
+}
+
+#[test]
+fn an_archive_starts_no_image_that_would_lack_the_programs_functions() {
+    let mut project = Project::new("amd19");
+    project.build(
+        "main.cpp",
+        &(declared("int hook() { return 42; }") + "int part(int); int main() { part(1); }"),
+    );
+    project.config.flags += " --offload-arch=gfx942";
+    let weak = declared("__attribute__((weak)) int hook() { return 1; }");
+    project.build("part.cpp", &(weak + &PART.replace("*= 2", "= hook()")));
+    project.run("ar rcs libpart.a part.o");
+    project.stock("main.o libpart.a -o stock").passes();
+    project.link("main.o libpart.a -o app").passes();
+    project.assert_kernels_match("app", "stock");
+}
+
+#[test]
+fn another_models_archive_gets_an_image_only_if_the_program_takes_a_kernel() {
+    let (project, cuda) = (Project::sample("cpu19-lto"), Project::new("cuda19"));
+    cuda.build("kernel.cu", "__global__ void kernel() {} void pull() {}");
+    project.write("kernel.o", cuda.read("kernel.o"));
+    project.write("librecorder.so", cuda.read("../librecorder.so"));
+    project.run("ar rcs libkernel.a kernel.o");
+    let nvidia = Config::named("nv19-lto").flags;
+    let images = |more: &str| {
+        let both = "-fopenmp-targets=x86_64-pc-linux-gnu,nvptx64-nvidia-cuda";
+        project.link(&format!("{nvidia} {both} main.o part.o libkernel.a {more} -o app")).passes();
+        project.json("inspect app").as_array().unwrap().len()
+    };
+    assert_eq!(images(""), 1);
+    assert_eq!(project.output_of("app"), "42");
+    assert_eq!(images("-Wl,-u,_Z4pullv librecorder.so"), 2);
+}
+
+#[test]
+fn a_partial_link_that_takes_no_kernel_needs_no_runtime() {
+    let project = Project::sample("cpu22");
+    project.write("plain.cpp", "int plain() { return 0; }");
+    project.write("tool.cpp", "int plain(); int main() { return plain(); }");
+    project.run("c++ -c plain.cpp tool.cpp");
+    project.run("ar rcs liball.a plain.o part.o");
+    project.link("-r -nostdlib tool.o liball.a -o partial.o").quietly();
+    project.run("c++ partial.o -o app");
+    project.output_of("app");
+}
+
+#[test]
+fn a_member_without_an_offload_kind_replaces_a_weak_function() {
+    let project = Project::sample("cpu22-lto");
+    let weak = declared("__attribute__((weak)) int hook() { return 1; }");
+    project.build("part.cpp", &(weak + &PART.replace("*= 2", "= hook()")));
+    project.write("hook.cpp", "int hook() { return 42; }");
+    project.write("empty.cpp", "");
+    project.run("clang++-22 -O2 -fPIC -flto -c hook.cpp -o hook.bc");
+    project
+        .run("llvm-offload-binary-22 -o hook.bin --image=file=hook.bc,triple=x86_64-pc-linux-gnu");
+    project.run("clang++-22 -c empty.cpp -Xclang -fembed-offload-object=hook.bin");
+    project.run("ar rcs libhook.a empty.o");
+    works(&project, "main.o part.o libhook.a");
 }
