@@ -26,8 +26,8 @@ pub fn inseparable(facts: &Facts, unbounded: &HashSet<Entry>) -> HashSet<Node> {
     let shared = called_from_several(facts);
     let is_shared = |node: &Node| shared.contains(&graph.original(*node));
     let mut found = shaping_a_stack(facts, unbounded, &in_recursion, &is_shared);
-    found.extend(between_regions(facts));
-    found.extend(around_heap_allocations(facts));
+    found.extend(between_regions(facts, &is_shared));
+    found.extend(around_heap_allocations(facts, &is_shared));
     found.retain(is_shared);
     // If only a team's first thread runs it, OpenMP's optimiser gives its locals one place each,
     // which all levels of a recursion then share.
@@ -43,6 +43,10 @@ fn called_from_several(facts: &Facts) -> HashSet<Node> {
         let function = graph.original(node);
         for (user, how) in facts.users[node].iter().map(|(user, how)| (graph.original(*user), *how))
         {
+            if graph.aliasee(user).is_some() {
+                shared.extend(facts.is_root[user].then_some(function));
+                continue;
+            }
             let is_first = *first_users.entry(function).or_insert(user) == user;
             shared.extend((!is_first || facts.is_root[function]).then_some(function));
             called.extend((how == Use::Call).then_some(function));
@@ -112,7 +116,8 @@ fn given_constants(graph: &Graph, callers: &[Node]) -> HashSet<Node> {
         };
         uses.iter().map(|(used, _)| *used).filter(is_given)
     };
-    callers.iter().flat_map(of).map(|node| graph.original(node)).collect()
+    let function = |node: Node| graph.original(graph.aliasee(node).unwrap_or(node));
+    callers.iter().flat_map(of).map(function).collect()
 }
 
 /// `function`, and what may be inlined into it.
@@ -128,7 +133,7 @@ fn inlined_with<'a>(graph: &Graph<'a>, function: Node) -> Vec<&'a Global> {
 
 /// Once OpenMP's optimiser knows a small size and all uses of such memory, it puts that on the stack.
 /// In a loop, the stack then grows without end.
-fn around_heap_allocations(facts: &Facts) -> Vec<Node> {
+fn around_heap_allocations(facts: &Facts, is_shared: &impl Fn(&Node) -> bool) -> Vec<Node> {
     let graph = facts.graph;
     let is_openmp = graph.has_runtime() || facts.family == Family::Cpu;
     let is_allocator = |name: &BString| ALLOCATORS.iter().any(|known| name.starts_with_str(known));
@@ -138,38 +143,70 @@ fn around_heap_allocations(facts: &Facts) -> Vec<Node> {
         is_openmp && !graph.is_runtime(node) && names.any(is_allocator)
     };
     let leads_there = facts.leads_to(allocates);
+    let allocating = facts.roots.iter().copied().filter(|root| leads_there[*root]);
     // Anything that such a kernel calls may work the size out, or be given the memory.
-    let mut found = graph.live(facts.live.iter().copied().filter(|node| leads_there[*node]));
-    found.retain(|node| !graph.is_runtime(*node));
-    found
+    let called = |roots: &[Node]| {
+        let mut found = graph.live(roots.iter().copied());
+        found.retain(|node| !graph.is_runtime(*node));
+        found
+    };
+    spread(facts, called(&Vec::from_iter(allocating)), is_shared, called)
 }
 
 /// What OpenMP kernels run outside their parallel regions. With fewer callers of any of it, the
 /// optimiser may find that all the team's threads can run it, and LLVM gets that wrong in several ways.
-fn between_regions(facts: &Facts) -> Vec<Node> {
+fn between_regions(facts: &Facts, is_shared: &impl Fn(&Node) -> bool) -> Vec<Node> {
     let (graph, nodes) = (facts.graph, &facts.graph.nodes);
     let uses = |part: &[Node], is_sought: &dyn Fn(&Global, Use) -> bool| {
         let mut uses = part.iter().flat_map(|node| &nodes[*node].uses);
         uses.any(|(used, how)| is_sought(nodes[*used].global, *how))
     };
-    let (mut found, mut has_pointer_call) = (HashSet::new(), false);
-    let is_kernel = |root: &&Node| nodes[**root].global.shape == Shape::Kernel;
-    for kernel in facts.roots.iter().filter(|_| graph.has_runtime()).filter(is_kernel) {
-        let part = sequential_part(graph, *kernel);
+    let part_of_one_thread = |root: &Node| {
+        let is_kernel = graph.has_runtime() && nodes[*root].global.shape == Shape::Kernel;
+        let part = is_kernel.then(|| sequential_part(graph, *root));
+        part.filter(|part| !uses(part, &|used, _| used.says_all_threads_run))
+    };
+    let (mut found, mut has_pointer_call) = (Vec::new(), false);
+    for part in facts.roots.iter().filter_map(part_of_one_thread) {
         let calls_pointer = part.iter().any(|node| facts.calls_indirectly(*node));
-        let forks = uses(&part, &|used, how| how == Use::Callback && used.is_code());
-        if (forks || calls_pointer) && !uses(&part, &|used, _| used.says_all_threads_run) {
+        if calls_pointer || uses(&part, &|used, how| how == Use::Callback && used.is_code()) {
             has_pointer_call |= calls_pointer;
             found.extend(part);
         }
     }
-    let pointed_to = stack::behind_pointers(facts).into_iter().filter(|_| has_pointer_call);
-    found.extend(pointed_to.flat_map(|function| sequential_part(graph, function)));
+    let pointed_to = facts.behind_pointers.iter().filter(|_| has_pointer_call);
+    found.extend(pointed_to.flat_map(|function| sequential_part(graph, *function)));
     // Every kernel calls the runtime's functions that only read.
     let writes = |node: Node| {
         sequential_part(graph, node).iter().any(|part| nodes[*part].global.writes_memory)
     };
-    found.into_iter().filter(|node| !graph.is_runtime(*node) || writes(*node)).collect()
+    let counted = |found: HashSet<Node>| {
+        Vec::from_iter(found.into_iter().filter(|node| !graph.is_runtime(*node) || writes(*node)))
+    };
+    let of_roots =
+        |roots: &[Node]| counted(roots.iter().filter_map(part_of_one_thread).flatten().collect());
+    spread(facts, counted(found.into_iter().collect()), is_shared, of_roots)
+}
+
+/// What the optimiser learns from a function's other callers depends on their own functions in turn.
+/// So this adds to `found` the `parts` of the roots that share any of it, until there are no more.
+fn spread(
+    facts: &Facts,
+    mut found: Vec<Node>,
+    is_shared: &impl Fn(&Node) -> bool,
+    parts: impl Fn(&[Node]) -> Vec<Node>,
+) -> Vec<Node> {
+    let (mut shared, mut seen) = (HashSet::new(), HashSet::new());
+    loop {
+        let known = shared.len();
+        shared.extend(found.iter().filter(|it| is_shared(it)).map(|it| facts.graph.original(*it)));
+        if shared.len() == known {
+            return Vec::from_iter(shared);
+        }
+        let shares = facts.leads_to(|node| shared.contains(&facts.graph.original(node)));
+        let new = facts.roots.iter().copied().filter(|root| shares[*root] && seen.insert(*root));
+        found = parts(&Vec::from_iter(new));
+    }
 }
 
 /// `function`, and what the same thread goes on to run, such as the runtime's `malloc`.

@@ -35,6 +35,8 @@ pub struct Facts<'a> {
     /// Whether it must be in the shared unit: it has to do with function pointers, it is code that
     /// holds state, or it leads to either.
     pub is_entangled: Vec<bool>,
+    /// The functions to which a call through a pointer may lead.
+    pub behind_pointers: Vec<Node>,
     /// Whether its stack seems to have no bound.
     pub has_no_bound: Vec<bool>,
     /// Whether it leads to work-group memory that gets its size at launch.
@@ -60,6 +62,7 @@ impl<'a> Facts<'a> {
             is_only_loaded: vec![true; count],
             is_addressed: vec![false; count],
             is_entangled: vec![false; count],
+            behind_pointers: Vec::new(),
             has_no_bound: Vec::new(),
             has_open_memory: Vec::new(),
             fragile: Fragile::default(),
@@ -136,19 +139,11 @@ impl<'a> Facts<'a> {
                 let is_runtimes =
                     graph.is_runtime(node) || nodes[node].global.is_ident || target.is_ident;
                 self.is_addressed[used] |= how != Use::Load && !is_runtimes;
-                if is_address_of_code(target, how) {
-                    pointed_to.push(used);
-                    pointed_to.extend(
-                        nodes[used]
-                            .uses
-                            .first()
-                            .filter(|_| target.shape == Shape::Alias)
-                            .map(|(to, _)| *to),
-                    );
-                }
+                pointed_to.extend(is_address_of_code(target, how).then_some(used));
                 self.users[used].push((node, how));
             }
         }
+        self.behind_pointers = stack::behind_pointers(self);
         self.has_no_bound = stack::has_no_bound(self);
         self.has_open_memory = self.leads_to(|node| {
             graph.declarations_used_by(node).any(|(_, used)| self.is_workgroup_memory(used))

@@ -7,7 +7,6 @@
 
 use super::facts::Facts;
 use super::graph::Node;
-use super::stack;
 use crate::format::target::Family;
 use crate::ir::{Entry, Shape, Use};
 use hashbrown::HashSet;
@@ -37,7 +36,7 @@ impl Fragile {
         };
         let mut causes: HashSet<_> = facts.live.iter().copied().filter(is_cause).collect();
         // A call through a pointer makes a kernel fragile, and may lead to any of these.
-        let behind_pointers = stack::behind_pointers(facts);
+        let behind_pointers = &facts.behind_pointers;
         let mut followed = 0;
         while followed < causes.len() {
             followed = causes.len();

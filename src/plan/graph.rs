@@ -133,11 +133,29 @@ impl<'a> Graph<'a> {
                 }
             }
         }
+        graph.see_through_aliases();
         let has_kernels =
             |module: &usize| summaries[*module].globals.iter().any(|g| g.shape == Shape::Kernel);
         let runtime = graph.find(b"__kmpc_target_init").map(|node| graph.nodes[node].module);
         graph.runtime = runtime.filter(|module| !has_kernels(module));
         Ok(graph)
+    }
+
+    /// A use of an alias, such as a C++ constructor's, is the same use of its function too.
+    fn see_through_aliases(&mut self) {
+        for node in 0..self.nodes.len() {
+            if self.nodes[node].global.shape != Shape::UsedList {
+                let uses = self.nodes[node].uses.iter();
+                let behind = uses.filter_map(|(used, how)| Some((self.aliasee(*used)?, *how)));
+                let behind = Vec::from_iter(behind);
+                self.nodes[node].uses.extend(behind);
+            }
+        }
+    }
+
+    pub fn aliasee(&self, node: Node) -> Option<Node> {
+        let Definition { global, uses, .. } = &self.nodes[node];
+        uses.first().filter(|_| global.shape == Shape::Alias).map(|(aliasee, _)| *aliasee)
     }
 
     /// Makes a node of a global, unless it is a declaration or another definition stands for it.
@@ -231,40 +249,40 @@ impl<'a> Graph<'a> {
         look_into: impl FnMut(Node) -> bool,
     ) -> Vec<Node> {
         let mut seen = HashSet::new();
-        self.walk(roots, look_into, |node| seen.insert(self.original(node)))
+        self.walk(roots, look_into, |node, _| seen.insert(self.original(node)))
     }
 
     /// All that any unit with one of `roots` could hold.
     pub fn live(&self, roots: impl IntoIterator<Item = Node>) -> Vec<Node> {
         let mut is_seen = vec![false; self.nodes.len()];
-        self.walk(roots, |_| true, |node| !std::mem::replace(&mut is_seen[node], true))
+        self.walk(roots, |_| true, |node, _| !std::mem::replace(&mut is_seen[node], true))
     }
 
     /// `root` and what it calls by name, however deeply, as far as that `counts`.
     pub fn called_by(&self, root: Node, counts: impl Fn(Node) -> bool) -> Vec<Node> {
-        let (mut reached, mut seen, mut next) = (vec![root], HashSet::<_>::from([root]), 0);
-        while let Some(&node) = reached.get(next) {
-            next += 1;
-            let calls = self.nodes[node].uses.iter().filter(|(_, how)| *how == Use::Call);
-            let called = calls.map(|(called, _)| *called);
-            reached.extend(called.filter(|node| counts(*node) && seen.insert(*node)));
-        }
-        reached
+        let mut seen = HashSet::new();
+        self.walk(
+            [root],
+            |_| true,
+            |node, how| how.is_none_or(|how| how == Use::Call && counts(node)) && seen.insert(node),
+        )
     }
 
+    /// `is_taken` is told how a node is used, unless that is a root.
     fn walk(
         &self,
         roots: impl IntoIterator<Item = Node>,
         mut look_into: impl FnMut(Node) -> bool,
-        mut is_new: impl FnMut(Node) -> bool,
+        mut is_taken: impl FnMut(Node, Option<Use>) -> bool,
     ) -> Vec<Node> {
-        let mut reached: Vec<_> = roots.into_iter().filter(|root| is_new(*root)).collect();
+        let mut reached: Vec<_> = roots.into_iter().filter(|root| is_taken(*root, None)).collect();
         let mut next = 0;
         while let Some(&node) = reached.get(next) {
             next += 1;
             if look_into(node) {
-                let used = self.nodes[node].uses.iter().map(|(used, _)| *used);
-                reached.extend(used.filter(|used| is_new(*used)));
+                let uses = self.nodes[node].uses.iter();
+                let taken = uses.filter(|(used, how)| is_taken(*used, Some(*how)));
+                reached.extend(taken.map(|(used, _)| *used));
             }
         }
         reached

@@ -22,7 +22,9 @@ pub fn without_bound(facts: &Facts, unbounded: &HashSet<Entry>) -> Vec<Node> {
     let has_none = |root: &Node| {
         facts.has_no_bound[*root] || unbounded.contains(&facts.graph.nodes[*root].entry())
     };
-    facts.graph.live(facts.roots.iter().copied().filter(has_none).chain(behind_pointers(facts)))
+    facts.graph.live(
+        facts.roots.iter().copied().filter(has_none).chain(facts.behind_pointers.iter().copied()),
+    )
 }
 
 /// The functions that a recursive one may reach, and those themselves.
@@ -31,14 +33,11 @@ pub fn in_recursion(facts: &Facts) -> HashSet<Node> {
     let follows_cycle = cycles(facts, |node| &facts.users[node], |node| &nodes[node].uses);
     let by_name = facts.live.iter().copied().filter(|node| follows_cycle[*node]);
     let has_pointer_call = facts.leads_to(|node| facts.calls_indirectly(node));
-    let mut pointed_to = behind_pointers(facts);
-    if !pointed_to.iter().any(|node| has_pointer_call[*node]) {
-        pointed_to.clear();
-    }
+    let may_recur = facts.behind_pointers.iter().any(|node| has_pointer_call[*node]);
+    let pointed_to = facts.behind_pointers.iter().copied().filter(|_| may_recur);
     by_name.chain(facts.graph.live(pointed_to)).collect()
 }
 
-/// The functions to which a call through a pointer may lead.
 pub fn behind_pointers(facts: &Facts) -> Vec<Node> {
     let nodes = &facts.graph.nodes;
     if !facts.live.iter().any(|node| facts.calls_indirectly(*node)) {

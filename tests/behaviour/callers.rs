@@ -5,8 +5,16 @@ use crate::support::*;
 
 /// Whether two kernels that call `f` with `argument` get one unit. One also calls through a pointer.
 fn are_together(project: &Project, attributes: &str, body: &str, argument: &str) -> bool {
-    let call = format!("%3 = call i32 @f(i32 {argument})\nstore i32 %3, ptr %0");
+    let [directly, by_alias] = ["f", "alias"]
+        .map(|name| join(project, attributes, body, &format!("@{name}(i32 {argument})")));
+    assert_eq!(directly, by_alias, "an alias must make no difference");
+    directly
+}
+
+fn join(project: &Project, attributes: &str, body: &str, call: &str) -> bool {
+    let call = format!("%3 = call i32 {call}\nstore i32 %3, ptr %0");
     let source = [
+        "@alias = internal alias i32 (i32), ptr @f\n".into(),
         kernel(&format!("{call}\ncall void %0()")),
         kernel(&call).replace("@k", "@other"),
         format!("define internal i32 @f(i32 %x) {attributes} {{\n{body}\nret i32 %x\n}}\n"),
