@@ -13,10 +13,16 @@ use std::path::{Path, PathBuf};
 
 /// The directories that the user gives for that, by options and variables.
 pub fn given_dirs(line: &LinkerLine) -> Vec<PathBuf> {
-    let options = line.all(Role::Rpath).chain(line.all(Role::RpathLink));
+    let options = line.all(Role::RpathLink).chain(line.all(Role::Rpath));
     let dirs = options.flat_map(|arg| std::env::split_paths(&arg.value));
     let dirs = dirs.flat_map(|dir| [line.under_sysroot(&dir), dir]);
-    dirs.chain(dirs_in("LD_LIBRARY_PATH")).chain(dirs_in("LD_RUN_PATH")).collect()
+    dirs.chain(of_run_path_variable(line)).chain(dirs_in("LD_LIBRARY_PATH")).collect()
+}
+
+/// Any option that gives directories makes ld pass over that variable.
+pub fn of_run_path_variable(line: &LinkerLine) -> Vec<PathBuf> {
+    let has_option = line.last(Role::Rpath).or(line.last(Role::RpathLink)).is_some();
+    if has_option { Vec::new() } else { dirs_in("LD_RUN_PATH") }
 }
 
 fn has_variable(dir: &Path) -> bool {
@@ -34,6 +40,8 @@ pub fn dirs_for(library: &Path, given: &[PathBuf]) -> Vec<PathBuf> {
 pub struct Needed {
     /// For each name, every file that ld may take for it.
     candidates: BTreeMap<OsString, Vec<PathBuf>>,
+    /// For each name, a file that ld is sure to come upon.
+    in_reach: BTreeMap<OsString, PathBuf>,
     /// The link's own libraries.
     direct: HashSet<Stamp>,
     /// Whether a directory that the user gives depends on where a library is.
@@ -43,19 +51,29 @@ pub struct Needed {
 impl Needed {
     pub fn by(libraries: &[&Path], line: &LinkerLine, builtin_dirs: &[PathBuf]) -> Needed {
         let given = given_dirs(line);
-        let mut dirs = BTreeSet::from_iter(given.iter().cloned());
-        dirs.extend(system_dirs(&line.under_sysroot("/".as_ref()), &mut Footprint::default()));
-        dirs.extend(builtin_dirs.iter().map(|dir| line.rooted(dir.as_os_str())));
-        let mut candidates = BTreeMap::<OsString, Vec<PathBuf>>::new();
+        let mut of_system =
+            system_dirs(&line.under_sysroot("/".as_ref()), &mut Footprint::default());
+        of_system.extend(builtin_dirs.iter().map(|dir| line.rooted(dir.as_os_str())));
+        let mut dirs = BTreeSet::from_iter(given.iter().chain(&of_system).cloned());
+        let (mut candidates, mut in_reach) = (BTreeMap::<_, Vec<_>>::new(), BTreeMap::new());
         let (mut tried, mut seen) = (HashSet::new(), HashSet::new());
         let mut new = Vec::from_iter(libraries.iter().map(PathBuf::from));
         while !new.is_empty() {
             for library in std::mem::take(&mut new) {
-                let Needs { libraries, rpath, runpath } = Needs::of(&library);
-                dirs.extend(rpath.into_iter().chain(runpath).chain(dirs_for(&library, &given)));
+                let Needs { libraries, rpath, runpath } = Needs::as_opened(&library);
+                let own = [dirs_for(&library, &given), rpath, runpath].concat();
                 for name in libraries {
+                    let mut paths =
+                        given.iter().chain(&own).chain(&of_system).map(|dir| dir.join(&name));
+                    if !in_reach.contains_key(&name)
+                        && let Some(path) =
+                            paths.find(|path| path.is_file() && !is_passed_over(path))
+                    {
+                        in_reach.insert(name.clone(), path);
+                    }
                     candidates.entry(name).or_default();
                 }
+                dirs.extend(own);
             }
             dirs.retain(|dir| dir.as_os_str().is_empty() || dir.is_dir());
             for (name, files) in &mut candidates {
@@ -71,7 +89,12 @@ impl Needed {
             }
         }
         let direct = libraries.iter().filter_map(|path| Stamp::at(path)).collect();
-        Needed { candidates, direct, has_origin: given.iter().any(|dir| has_variable(dir)) }
+        Needed {
+            candidates,
+            in_reach,
+            direct,
+            has_origin: given.iter().any(|dir| has_variable(dir)),
+        }
     }
 
     pub fn files(&self) -> impl Iterator<Item = &Path> {
@@ -86,9 +109,9 @@ impl Needed {
             let files = self.candidates.get(name).map_or(&[][..], Vec::as_slice);
             files.len() == 1 || files.iter().any(is_direct)
         };
-        self.candidates.iter().filter_map(move |(name, files)| {
-            let [path] = &files[..] else { return None };
-            let is_sought = !is_direct(path) && !name.as_bytes().contains(&b'/');
+        self.in_reach.iter().filter_map(move |(name, path)| {
+            let is_sole = self.candidates[name].len() == 1;
+            let is_sought = is_sole && !is_direct(path) && !name.as_bytes().contains(&b'/');
             let may_move = || !self.has_origin || Needs::of(path).libraries.iter().all(is_certain);
             (is_sought && may_move()).then_some((name, path.as_path()))
         })

@@ -14,7 +14,6 @@ use crate::format::library_copy::Table;
 use crate::input::files::{self, Inputs};
 use crate::kinds;
 use crate::session::Session;
-use crate::toolchain::libraries::dirs_in;
 use anyhow::{Result, ensure};
 use bstr::{BString, ByteSlice};
 use hashbrown::{HashMap, HashSet};
@@ -98,10 +97,8 @@ impl Slim {
             let copy = copy_without(session, path, &unwanted)?;
             session.scratch.write(Path::new(COPIES).join(name), &copy)?;
         }
-        // Any such option makes ld pass over this variable.
-        let has_option = line.last(Role::Rpath).or(line.last(Role::RpathLink)).is_some();
-        let of_variable = dirs_in("LD_RUN_PATH").into_iter().filter(|_| !has_option);
-        let dirs = [session.scratch.path(COPIES)].into_iter().chain(of_variable);
+        let dirs =
+            [session.scratch.path(COPIES)].into_iter().chain(needed::of_run_path_variable(line));
         Ok(Some(Slim {
             args: vec!["-rpath-link".into(), std::env::join_paths(dirs)?],
             originals: large.iter().map(|(_, path)| path.into()).collect(),

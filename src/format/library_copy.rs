@@ -2,6 +2,7 @@
 
 use anyhow::{Context, Result, ensure};
 use bstr::ByteSlice;
+use hashbrown::HashSet;
 use object::pod::{bytes_of, bytes_of_slice};
 use object::read::elf::{Dyn, FileHeader, SectionHeader, SectionTable, Sym};
 use object::{LittleEndian as LE, ReadRef, SectionIndex, StringTable, U32, elf};
@@ -50,11 +51,18 @@ impl<'data, R: ReadRef<'data>> Table<'data, R> {
     /// A library that a linker takes for this one, less the definitions that are `unwanted`. It has
     /// no code or data. `origin` is the directory that `$ORIGIN` in its run path goes on to mean.
     pub fn copy_without(&self, unwanted: impl Fn(&[u8]) -> bool, origin: &[u8]) -> Result<Vec<u8>> {
-        let is_kept = |at: &usize| {
-            let symbol = &self.symbols[*at];
+        let is_wanted = |symbol: &&elf::Sym64<LE>| {
             symbol.is_local()
                 || symbol.is_undefined(LE)
                 || !unwanted(self.string(symbol.st_name(LE)))
+        };
+        // A linker that copies a variable into the program exports its other names too.
+        let variables =
+            self.symbols.iter().filter(|it| it.st_type() != elf::STT_FUNC).filter(is_wanted);
+        let addresses: HashSet<_> = variables.map(|symbol| symbol.st_value(LE)).collect();
+        let is_kept = |at: &usize| {
+            let symbol = &self.symbols[*at];
+            is_wanted(&symbol) || addresses.contains(&symbol.st_value(LE))
         };
         let kept = Vec::from_iter((0..self.symbols.len()).filter(is_kept));
         let mut strings = Strings(vec![0]);

@@ -28,16 +28,21 @@ pub struct Needs {
 impl Needs {
     /// Nothing, for a file that is not dynamic ELF.
     pub fn of(path: &Path) -> Needs {
-        Needs::read(path).unwrap_or_default()
+        let real = path.canonicalize();
+        real.ok().and_then(|real| Needs::read(path, &[&real, path])).unwrap_or_default()
     }
 
-    fn read(path: &Path) -> Option<Needs> {
+    /// As GNU ld sees it, which follows no symbolic link to find `$ORIGIN`.
+    pub fn as_opened(path: &Path) -> Needs {
+        Needs::read(path, &[path]).unwrap_or_default()
+    }
+
+    fn read(path: &Path, places: &[&Path]) -> Option<Needs> {
         let data = &ReadCache::new(std::fs::File::open(path).ok()?);
         let sections = elf::FileHeader64::<LE>::parse(data).ok()?.sections(LE, data).ok()?;
         let (entries, strings) = sections.dynamic(LE, data).ok()??;
         let strings = sections.strings(LE, data, strings).ok()?;
-        let origins =
-            [path.canonicalize().ok()?, path.to_owned()].map(|file| file.with_file_name("."));
+        let origins = Vec::from_iter(places.iter().map(|file| file.with_file_name(".")));
         let mut needs = Needs::default();
         for entry in entries {
             let text = || strings.get(entry.d_val.get(LE) as u32).unwrap_or_default();

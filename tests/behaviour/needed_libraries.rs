@@ -116,3 +116,30 @@ fn ld_still_chooses_among_libraries_of_one_name() {
     let inputs = INPUTS.replace("-Wl,-rpath,lib", "report.o");
     assert_eq!(compare(&project, &inputs, by_variable), ("40 42".into(), vec![true]));
 }
+
+#[test]
+fn a_copy_supplies_no_library_that_ld_would_not_find() {
+    let project = layered();
+    project.run("cc -shared -fPIC base.c -Wl,-rpath,lib -o libother.so");
+    let lost = INPUTS.replace("-Wl,-rpath,lib", "");
+    for more in ["libother.so", "-Wl,-rpath,elsewhere"] {
+        let args = format!("{lost} {more} -o app");
+        for mut link in [project.stock(&args), project.link(&args)] {
+            link.env("LD_RUN_PATH", if more == "libother.so" { "" } else { "lib" });
+            link.fails_with(&["libback.so, needed by lib/libfront.so, not found"]);
+        }
+    }
+}
+
+#[test]
+fn a_variable_that_the_program_copies_keeps_all_its_names() {
+    let project = layered();
+    let aliased = r#"int real = 1; extern int level __attribute__((weak, alias("real")));"#;
+    build_back(&project, "lib", &format!("{aliased} int back() {{ return base() * real; }}"));
+    let set = "extern int level __attribute__((weak));
+        __attribute__((constructor(101))) void set() { level = 20; }";
+    project.write("set.c", set);
+    project.run("cc -fno-pic -c set.c");
+    let inputs = format!("{INPUTS} set.o -no-pie");
+    assert_eq!(compare(&project, &inputs, |_| ()), ("40 42".into(), vec![true]));
+}
