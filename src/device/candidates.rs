@@ -6,7 +6,8 @@ use crate::format::symbols::Symbol;
 use crate::format::target::{Family, OffloadKind};
 use crate::input::extract::Module;
 use crate::resolve::{Candidate, Need};
-use hashbrown::HashSet;
+use bstr::BString;
+use hashbrown::{HashMap, HashSet};
 use std::cell::LazyCell;
 use std::collections::BTreeSet;
 
@@ -56,19 +57,29 @@ pub fn allows_duplicates(link: &ImageLink) -> bool {
     link.command.lto.is_the_wrappers || link.family == Family::Nvptx
 }
 
+/// For each strong definition, the module whose own a host linker would take.
+fn hosts_choices<'a>(link: &ImageLink, symbols: &'a [Vec<Symbol>]) -> HashMap<&'a BString, usize> {
+    let mut order = Vec::from_iter(0..link.modules.len());
+    order.sort_by_key(|it| {
+        (link.modules[*it].is_lazy(), *it >= link.extracted, link.modules[*it].input)
+    });
+    let definitions = |number: usize| {
+        let exclusive = symbols[number].iter().filter(|symbol| symbol.is_exclusive());
+        exclusive.map(move |symbol| (&symbol.name, number))
+    };
+    order.into_iter().rev().flat_map(definitions).collect()
+}
+
 /// One for each of the link's modules.
 pub fn candidates<'a>(
     link: &'a ImageLink,
     symbols: &'a [Vec<Symbol>],
     unwanted: &Unwanted,
 ) -> Vec<Candidate<'a>> {
-    let sure = link.modules.iter().zip(symbols).filter(|(module, _)| !module.is_lazy());
-    let exclusive = LazyCell::new(|| {
-        defined_names(sure.flat_map(|(_, symbols)| symbols).filter(|symbol| symbol.is_exclusive()))
-    });
+    let hosts_choices = LazyCell::new(|| hosts_choices(link, symbols));
     let is_overridden = |number: usize| {
-        let repeats = |symbol: &Symbol| symbol.is_exclusive() && exclusive.contains(&symbol.name);
-        !allows_duplicates(link) && symbols[number].iter().any(repeats)
+        let mut exclusive = symbols[number].iter().filter(|symbol| symbol.is_exclusive());
+        !allows_duplicates(link) && exclusive.any(|symbol| hosts_choices[&symbol.name] != number)
     };
     let candidate = |(number, module): (usize, &'a Module)| {
         let is_unwanted = unwanted.once.contains(&number);
@@ -77,6 +88,7 @@ pub fn candidates<'a>(
         let need = match (stock_takes_it, is_unwanted) {
             _ if !module.is_lazy() => Need::Always,
             _ if unwanted.twice.contains(&number) => Need::IfReferenced,
+            (true, false) if link.command.allows_duplicates() => Need::Always,
             _ if !module.is_member() && is_overridden(number) => Need::IfReferenced,
             (false, _) if module.label().kind == OffloadKind::None => Need::IfReferenced,
             (true, false) => Need::UnlessRepeated,

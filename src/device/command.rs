@@ -1,6 +1,6 @@
 //! A device linker's command line, sorted into what bears on optimisation and what on linking.
 
-use crate::args::linker::{LinkerLine, Role};
+use crate::args::linker::{Arg, LinkerLine, Role};
 use crate::args::split_option;
 use crate::format::target::{Family, Target};
 use anyhow::{Context, Result};
@@ -130,6 +130,14 @@ impl Command {
                 .for_each(|arg| arg.role = Role::Input);
         }
         Ok(command)
+    }
+
+    pub fn allows_duplicates(&self) -> bool {
+        let says_so = |arg: &Arg| {
+            arg.value == "muldefs"
+                || arg.name().trim_start_matches('-') == "allow-multiple-definition"
+        };
+        self.line.all(Role::Harmless).any(says_so)
     }
 
     /// An option by which lld leaves files that are named after its output.

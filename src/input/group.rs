@@ -4,6 +4,7 @@ use crate::args::Request;
 use crate::format::entries::Layout;
 use crate::format::target::{Family, OffloadKind, Target};
 use crate::input::extract::Module;
+use crate::input::files::Taking;
 use crate::session::ForStock;
 use crate::toolchain::Profile;
 use anyhow::{Result, ensure};
@@ -29,8 +30,14 @@ pub fn group(modules: &[Module], request: &Request) -> Result<Vec<Group>> {
     };
     // Archives often hold code for many targets, so they bring in only those that were asked for.
     let starts_image = |module: &&Module| {
-        !module.is_member()
-            || is_wanted(&module.label().target) && module.registered().next().is_some()
+        let (target, has_entries) = (&module.label().target, module.registered().next().is_some());
+        match module.taking {
+            _ if request.should_extract.contains(&target.arch) => true,
+            Taking::IfNeeded => has_entries && is_wanted(target),
+            // The OpenMP runtime of LLVM 19 is such an archive, and has code for every GPU.
+            Taking::Presumed if module.object.member.is_some() => has_entries || is_wanted(target),
+            Taking::Presumed | Taking::Always => true,
+        }
     };
     let started = modules.iter().filter(starts_image).map(|module| module.label().target.clone());
     let started: BTreeSet<_> = started.collect();

@@ -305,6 +305,8 @@ fn objects_that_stock_takes_unasked_start_an_image_and_keep_their_place() {
         works(&project, &format!("host.o {} later.o", lazily("part.o")));
         if config == "cpu22-lto" {
             works(&project, &format!("host.o {} mock.o", lazily("real.o part.o")));
+            project.run("ar rcs libmock.a mock.o");
+            works(&project, &format!("host.o part.o libmock.a {}", lazily("real.o")));
         }
         // No option names the target now.
         project.config.flags = project
@@ -375,4 +377,44 @@ fn a_member_without_an_offload_kind_replaces_a_weak_function() {
     project.run("clang++-22 -c empty.cpp -Xclang -fembed-offload-object=hook.bin");
     project.run("ar rcs libhook.a empty.o");
     works(&project, "main.o part.o libhook.a");
+}
+
+#[test]
+fn the_runtimes_archive_starts_no_images_after_a_whole_one() {
+    let project = Project::sample("amd19");
+    project.run("ar rcs libpart.a part.o");
+    project
+        .link("main.o -Wl,--push-state,--whole-archive libpart.a -Wl,--pop-state -o app")
+        .quietly();
+    project.stock("main.o part.o -o stock").passes();
+    project.assert_kernels_match("app", "stock");
+}
+
+#[test]
+fn an_archive_that_only_maps_data_gets_an_image_for_the_runtime_to_find_a_device_by() {
+    let project = Project::new("amd22");
+    project
+        .build("map.cpp", "void map(int *p) {\n#pragma omp target enter data map(to : p[:1])\n}");
+    project.write("tool.cpp", "void map(int *); int main(int x, char **) { map(&x); }");
+    project.run("c++ -c tool.cpp");
+    project.run("ar rcs libmap.a map.o");
+    project.link("tool.o libmap.a -o app").quietly();
+    assert_eq!(project.json("inspect app")[0]["arch"], "gfx90a");
+}
+
+#[test]
+fn a_member_may_repeat_a_definition_if_the_device_linker_is_told_so() {
+    for config in ["cpu22", "cpu22-lto"] {
+        let project = Project::new(config);
+        let twice = declared("int twice(int x) { return 2 * x; }");
+        project.build("main.cpp", &(twice.clone() + MAIN));
+        project.build("part.cpp", &(twice + &PART.replace("*= 2", "= twice(x)")));
+        project.run("ar rcs libpart.a part.o");
+        for option in ["--allow-multiple-definition", "-zmuldefs"] {
+            project
+                .link(&format!("main.o libpart.a -Wl,{option} -Xoffload-linker {option} -o app"))
+                .quietly();
+            assert_eq!(project.output_of("app"), "42");
+        }
+    }
 }
