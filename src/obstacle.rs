@@ -8,7 +8,6 @@ use std::fmt;
 pub enum Obstacle {
     Llvm14,
     EmbeddedBitcode,
-    Unoptimised,
     NativeCode,
     FatLibrary,
     LinkerOption(String),
@@ -50,7 +49,6 @@ impl Obstacle {
         match self {
             Llvm14 => "use LLVM 19 or later",
             EmbeddedBitcode => "link without -fopenmp-target-jit",
-            Unoptimised => "link with -O1 or higher",
             NativeCode => "compile it with -foffload-lto",
             LinkerOption(_) | LlvmOption(_) | LinkerInput | FatLibrary => {
                 "leave it out of the links that you wait for"
@@ -91,7 +89,6 @@ impl fmt::Display for Obstacle {
             UnknownMetadata(name) => return write!(f, "unknown metadata !{name}"),
             Llvm14 => "LLVM 14",
             EmbeddedBitcode => "bitcode embedded for JIT",
-            Unoptimised => "-O0",
             NativeCode => "device code compiled without -foffload-lto",
             FatLibrary => "a device library of fat binaries",
             LinkerInput => "a device linker input that is no module",

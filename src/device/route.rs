@@ -159,7 +159,6 @@ pub fn route(command: &Command, given: &Circumstances) -> Route {
     let obstacles = [
         given.profile.is_llvm_14.then_some(Obstacle::Llvm14),
         command.embeds_bitcode.then_some(Obstacle::EmbeddedBitcode),
-        (lto.opt_level == 0).then_some(Obstacle::Unoptimised),
         given.has_fat_library.then_some(Obstacle::FatLibrary),
         (given.has_other_input || given.lacks_library).then_some(Obstacle::LinkerInput),
         whole_program.map(|option| Obstacle::LlvmOption(name(option))),

@@ -52,8 +52,8 @@ impl<'a> Split<'a> {
     ) -> Result<Result<Self, Refusal>> {
         let source = Summaries::new(link, selection.bitcode().collect())?;
         let summaries = source.all()?;
-        // Older versions lay out work-group memory too late for units to agree on it.
-        let can_cut = link.session.toolchain.major >= 19;
+        // Older versions lay out work-group memory too late for units to agree on it. Cuts also rely on the optimiser.
+        let can_cut = link.session.toolchain.major >= 19 && link.command.lto.opt_level > 0;
         let cutting = if can_cut { Cutting::AllBut(HashSet::new()) } else { Cutting::Nothing };
         let (unbounded, plan) = Default::default();
         let mut split =
@@ -72,6 +72,7 @@ impl<'a> Split<'a> {
             resolution: &self.selection.resolution,
             family: link.family,
             unbounded: &self.unbounded,
+            is_optimised: link.command.lto.opt_level > 0,
             exports_only_kernels: link.command.lto.exports_only_kernels,
             is_compiled_by_programs: link.route.compiler == Compiler::Programs,
         };

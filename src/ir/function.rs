@@ -75,6 +75,7 @@ impl<'a> Parser<'a> {
         let has = |word| attributes.is_some_and(|all| find_unquoted(all, word).is_some());
         global.is_never_inlined = has(" noinline ");
         global.is_optimised_for_size = has(" optsize ");
+        global.is_never_optimised = has(" optnone ");
         global.stands_alone = parameters.is_empty()
             && rest[..name.span.start].ends_with(b"void ")
             && global.is_never_inlined;

@@ -84,6 +84,8 @@ pub struct Global {
     pub writes_memory: bool,
     pub is_never_inlined: bool,
     pub is_optimised_for_size: bool,
+    /// As is all that was compiled at `-O0`.
+    pub is_never_optimised: bool,
     /// The functions that it calls for an integer, with a constant among the arguments.
     pub gives_constants_to: Vec<u32>,
     /// It has a loop that LLVM must unroll, however large, once it knows the count.

@@ -32,6 +32,8 @@ pub fn inseparable(facts: &Facts, unbounded: &HashSet<Entry>) -> HashSet<Node> {
     // If only a team's first thread runs it, OpenMP's optimiser gives its locals one place each,
     // which all levels of a recursion then share.
     found.extend(in_recursion.iter().filter(|node| facts.moves_locals_off_the_stack(**node)));
+    // LLVM does nothing to the functions of a debug build, whoever calls them.
+    found.retain(|node| !graph.nodes[*node].global.is_never_optimised);
     found.into_iter().map(|node| graph.original(node)).collect()
 }
 

@@ -1,7 +1,7 @@
 //! What the whole program does with each definition.
 
 use super::fragile::Fragile;
-use super::graph::{Graph, Node};
+use super::graph::{Definition, Graph, Node};
 use super::{Program, callers, checks, stack};
 use crate::format::target::Family;
 use crate::ir::priorities::CONSTRUCTORS;
@@ -93,6 +93,7 @@ impl<'a> Facts<'a> {
         // OpenMPOpt deletes it unless optimised code uses it. The host serves every image that has it.
         facts.rpc_client = graph
             .find(b"__llvm_rpc_client")
+            .filter(|_| program.is_optimised)
             .filter(|node| !is_listed[*node] && graph.nodes[*node].uses.is_empty());
         let is_real = |node: &Node| {
             !matches!(graph.nodes[*node].global.shape, Shape::Unused | Shape::UsedList)
@@ -104,7 +105,7 @@ impl<'a> Facts<'a> {
         let is_structor =
             |root: &Node| matches!(graph.nodes[*root].global.shape, Shape::Structor { .. });
         facts.used_by_structors.extend(graph.live(facts.roots.iter().copied().filter(is_structor)));
-        facts.trace_uses(program.unbounded);
+        facts.trace_uses(program);
         checks::check(&facts)?;
         facts.choose_dynamic_memory();
         Ok(facts)
@@ -129,7 +130,7 @@ impl<'a> Facts<'a> {
         global.shape == Shape::Location || Some(node) == self.rpc_client || is_literal
     }
 
-    fn trace_uses(&mut self, unbounded: &HashSet<Entry>) {
+    fn trace_uses(&mut self, program: &Program) {
         let (graph, nodes) = (self.graph, &self.graph.nodes);
         let mut pointed_to = Vec::new();
         for &node in &self.live {
@@ -148,8 +149,10 @@ impl<'a> Facts<'a> {
         self.has_open_memory = self.leads_to(|node| {
             graph.declarations_used_by(node).any(|(_, used)| self.is_workgroup_memory(used))
         });
-        self.fragile = Fragile::find(self, unbounded);
-        self.inseparable = callers::inseparable(self, unbounded);
+        if program.is_optimised {
+            self.fragile = Fragile::find(self, program.unbounded);
+            self.inseparable = callers::inseparable(self, program.unbounded);
+        }
         self.is_entangled =
             self.leads_to(|node| self.calls_indirectly(node) || self.binds_its_users(node));
         // An address must be that of the one real definition.
@@ -204,7 +207,8 @@ impl<'a> Facts<'a> {
         let graph = self.graph;
         let is_allocator =
             |(used, _): &(Node, Use)| graph.nodes[*used].global.name == "__kmpc_alloc_shared";
-        !graph.is_runtime(node) && graph.nodes[node].uses.iter().any(is_allocator)
+        let Definition { global, uses, .. } = &graph.nodes[node];
+        !graph.is_runtime(node) && !global.is_never_optimised && uses.iter().any(is_allocator)
     }
 
     /// The entries of the list of constructors `among` these nodes.

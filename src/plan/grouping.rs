@@ -19,6 +19,8 @@ const UNIT_SIZE: u64 = 600;
 const FOR_RUNTIME: u64 = 2200;
 const FOR_PTXAS: u64 = 400;
 const FOR_PROGRAMS: u64 = 2400;
+/// At `-O0`, all of that copy is compiled.
+const FOR_WHOLE_RUNTIME: u64 = 12_000;
 /// How large tiny units become when they are joined. Each link must look every unit up.
 const JOINED_SIZE: u64 = 1500;
 /// What an OpenMP kernel costs beyond its own instructions, by inlining the runtime.
@@ -79,6 +81,7 @@ impl Grouper<'_> {
     fn limit(&self) -> u64 {
         let costs = [
             (self.graph.has_runtime(), FOR_RUNTIME),
+            (self.graph.has_runtime() && !self.program.is_optimised, FOR_WHOLE_RUNTIME),
             (self.program.family == Family::Nvptx, FOR_PTXAS),
             (self.program.is_compiled_by_programs, FOR_PROGRAMS),
         ];
@@ -101,9 +104,19 @@ impl Grouper<'_> {
         cost(self.graph, self.code(group))
     }
 
+    /// Nothing is inlined into an OpenMP kernel of a debug build. LLVM fits the runtime to it only if
+    /// it is the sole caller, and otherwise leaves a call through a pointer, with a guessed stack.
+    fn is_best_alone(&self, root: Node) -> bool {
+        let global = self.graph.nodes[root].global;
+        let is_openmp_kernel = self.graph.has_runtime() && global.shape == Shape::Kernel;
+        is_openmp_kernel && global.is_never_optimised && self.program.is_optimised
+    }
+
     fn halve(&self, group: Vec<Root>, bit: u32, groups: &mut Vec<Vec<Root>>) {
         let whole = self.cost(&group);
-        if group.len() > 1 && bit < u64::BITS && whole > self.limit() {
+        let is_too_large =
+            whole > self.limit() || group.iter().any(|(_, root)| self.is_best_alone(*root));
+        if group.len() > 1 && bit < u64::BITS && is_too_large {
             let (zeros, ones): (Vec<_>, Vec<_>) =
                 group.iter().partition(|(hash, _)| hash >> bit & 1 == 0);
             // Halves that mostly hold the same functions would double the work and save nothing.

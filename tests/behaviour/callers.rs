@@ -46,3 +46,9 @@ fn only_a_function_that_could_grow_a_frame_joins_its_callers() {
         assert_eq!(found, expected, "{attributes} {argument} {body:.40}");
     }
 }
+
+#[test]
+fn a_function_of_a_debug_build_never_joins_its_callers() {
+    let array = "%array = alloca [64 x i32], addrspace(5)";
+    assert!(!are_together(&Project::new("cpu22"), "noinline optnone", array, "8"));
+}

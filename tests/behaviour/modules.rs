@@ -47,6 +47,7 @@ pub fn units(project: &Project, sources: &[&str]) -> Result<Vec<String>, Refusal
         family: Family::Amdgpu,
         exports_only_kernels: false,
         is_compiled_by_programs: false,
+        is_optimised: true,
         unbounded: &Default::default(),
     };
     let plan = plan::plan(&program, Grain::Kernel, &plan::Cutting::Nothing)?;

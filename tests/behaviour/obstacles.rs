@@ -104,7 +104,6 @@ fn of_the_route() {
     let hip = with_kernel("hip22");
     hip.write("d.ld", "magic = 1;");
     for (args, obstacle) in [
-        ("-Xoffload-linker --lto-O0", Unoptimised),
         ("-Wl,--embed-bitcode", EmbeddedBitcode),
         ("-Xoffload-linker d.ld", LinkerInput),
         ("-Xoffload-linker --wrap=f", LinkerOption("--wrap".into())),

@@ -77,7 +77,8 @@ impl Config {
             ("hipld", _) => format!("-fgpu-rdc -nogpuinc {hip}"),
             _ => panic!("unknown configuration {name}"),
         };
-        flags += " -O2 -fuse-ld=lld -Qunused-arguments";
+        let level = std::env::var("OFFLINK_TEST_LEVEL").unwrap_or("-O2".into());
+        flags += &format!(" {level} -fuse-ld=lld -Qunused-arguments");
         flags += if base == dynamic { "" } else { " -foffload-lto" };
         let compile_flags = match target {
             "cuda" => format!("-include {SUPPORT}/prelude.h -x cuda"),

@@ -26,9 +26,9 @@ fn a_link_through_the_wrapper_is_foreseen() {
     foresees(&project, &line("-fuse-ld=bfd"), true, &["GNU ld is slow"]);
     foresees(
         &project,
-        &line("-O0"),
+        &line("-Xoffload-linker --wrap=f"),
         false,
-        &["not split, because of -O0", "remedy: link with -O1"],
+        &["not split, because of device option --wrap", "remedy: leave it out"],
     );
     foresees(
         &project,
@@ -75,7 +75,12 @@ fn a_link_by_hips_default_driver_is_foreseen() {
             true,
             &["HIP's default driver", "gfx942", "split into 3 units"],
         );
-        foresees(&project, &line("-O0"), false, &["gfx90a", "not split, because of -O0"]);
+        foresees(
+            &project,
+            &line("-Xoffload-linker --wrap=f"),
+            false,
+            &["gfx90a", "not split, because of device option --wrap"],
+        );
         foresees(&project, &line("-save-temps"), false, &["would go to stock"]);
         project.offlink(&line("-o app")).quietly();
         assert_eq!(project.json("explain")["images"][1]["units"], 3);

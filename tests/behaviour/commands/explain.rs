@@ -109,11 +109,15 @@ fn links_are_listed_and_found_by_name_and_their_costs_named() {
     );
     assert_eq!(project.json("cache stats")["saved_ms"], saved[0] + saved[1]);
 
-    link("-O0 -o other");
+    link("-Xoffload-linker --wrap=f -o other");
     explains(
         &project,
         "",
-        &["not split, because of -O0", "remedy: link with -O1", "largest avoidable cost"],
+        &[
+            "not split, because of device option --wrap",
+            "remedy: leave it out",
+            "largest avoidable cost",
+        ],
     );
     explains(&project, "solver", &["bin/solver was linked", "GNU ld", "-fuse-ld=lld"]);
     let listed = explains(&project, "--list", &[]);
