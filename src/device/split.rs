@@ -72,6 +72,7 @@ impl<'a> Split<'a> {
             resolution: &self.selection.resolution,
             family: link.family,
             unbounded: &self.unbounded,
+            overlooks_memory: link.session.toolchain.profile.overlooks_memory,
             is_optimised: link.command.lto.opt_level > 0,
             exports_only_kernels: link.command.lto.exports_only_kernels,
             is_compiled_by_programs: link.route.compiler == Compiler::Programs,

@@ -5,11 +5,11 @@ use super::listing::{Listing, Table};
 use super::names::Names;
 use super::writer::Writer;
 use super::{
-    Entry, Flags, Global, Member, Part, Role, Shape, StandIns, Summary, Unit, by_name, dispatch,
-    lexer, metadata, priorities, scaffold,
+    Entry, Flags, Global, Member, Part, Role, Shape, StandIns, Summary, Unit, WORKGROUP_MEMORY,
+    by_name, dispatch, lexer, metadata, priorities, scaffold,
 };
 use crate::format::target::Family;
-use bstr::BString;
+use bstr::{BString, ByteSlice};
 use hashbrown::{HashMap, HashSet};
 use std::collections::BTreeMap;
 
@@ -276,8 +276,17 @@ impl<'a> Renderer<'a> {
         modules.iter().flat_map(of).collect()
     }
 
+    /// Whether a function may come to look up work-group memory by its kernel's number. That depends
+    /// on the other kernels, so a unit's may where the whole program's does not.
+    fn may_need_kernel_number(&self) -> bool {
+        let globals = || self.unit.members.iter().map(|member| self.sources.global(member.entry()));
+        self.sources.family == Family::Amdgpu
+            && globals().any(|global| global.address_space == WORKGROUP_MEMORY)
+            && globals().any(|global| global.shape == Shape::Function)
+    }
+
     fn finish(mut self) -> Rendered {
-        let sources = self.sources;
+        let (sources, may_need_kernel_number) = (self.sources, self.may_need_kernel_number());
         let defined: HashSet<_> = self.unit.members.iter().map(Member::entry).collect();
         self.writer.globals.retain(|entry, _| defined.contains(entry));
         self.writer.flush_attributes();
@@ -316,6 +325,9 @@ impl<'a> Renderer<'a> {
         self.writer.flush_types();
         let mut text = [self.writer.text, body].concat();
         dispatch::trim(&mut text);
+        if may_need_kernel_number {
+            text = text.replace(scaffold::NO_KERNEL_NUMBER, "");
+        }
         Rendered {
             text: text.into(),
             stand_ins: self.writer.names.stand_ins,

@@ -22,8 +22,8 @@ const DYNAMIC_TABLE: &str = "__offlink_unit_dynamic_table";
 /// LLVM's name for that table. A linker sees no symbol that begins like this.
 const LLVMS_TABLE: &str = "llvm.amdgcn.dynlds.offset.table";
 pub(super) const COMMON_MEMORY: &str = "llvm.amdgcn.module.lds";
-/// LLVM 19 leaves this on functions that must pass the kernel's number on, for the dynamic table.
-const NO_KERNEL_NUMBER: &str = "\"amdgpu-no-lds-kernel-id\"";
+/// LLVM 19 leaves this on functions that must pass the kernel's number on, to find work-group memory by.
+pub(super) const NO_KERNEL_NUMBER: &str = "\"amdgpu-no-lds-kernel-id\"";
 pub(super) const MEMORY_POINTER: &str = "ptr addrspace(3) ";
 
 /// How many of each kind of register.

@@ -2,7 +2,7 @@
 
 use super::fragile::Fragile;
 use super::graph::{Definition, Graph, Node};
-use super::{Program, callers, checks, stack};
+use super::{Program, callers, checks, neighbours, stack};
 use crate::format::target::Family;
 use crate::ir::priorities::CONSTRUCTORS;
 use crate::ir::{CONSTANT_MEMORY, Entry, Global, Shape, Use, WORKGROUP_MEMORY};
@@ -153,8 +153,14 @@ impl<'a> Facts<'a> {
             self.fragile = Fragile::find(self, program.unbounded);
             self.inseparable = callers::inseparable(self, program.unbounded);
         }
-        self.is_entangled =
-            self.leads_to(|node| self.calls_indirectly(node) || self.binds_its_users(node));
+        let common = if program.overlooks_memory {
+            neighbours::saved_by_others(self)
+        } else {
+            HashSet::new()
+        };
+        self.is_entangled = self.leads_to(|node| {
+            self.calls_indirectly(node) || self.binds_its_users(node) || common.contains(&node)
+        });
         // An address must be that of the one real definition.
         pointed_to.into_iter().for_each(|node| self.is_entangled[node] = true);
     }

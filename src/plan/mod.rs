@@ -38,6 +38,8 @@ pub struct Program<'a> {
     /// Whether the link hides functions that are not kernels, and unused vtables, as HIP's default driver asks.
     pub exports_only_kernels: bool,
     pub is_compiled_by_programs: bool,
+    /// See [`crate::toolchain::Profile`].
+    pub overlooks_memory: bool,
     /// Not at `-O0`, where a function's code is the same whatever else its module holds.
     pub is_optimised: bool,
     /// The kernels that an earlier plan's image has shown to have no bound on their stacks.

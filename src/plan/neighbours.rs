@@ -24,6 +24,19 @@ fn may_join_block(facts: &Facts, node: Node) -> bool {
         && users.iter().any(|(user, _)| *user != users[0].0 || !is_kernel(facts, *user))
 }
 
+/// Where LLVM overlooks memory behind a pointer, the whole program may work only because other kernels
+/// put that into the block. This is the memory whose kernels must then stay together.
+pub fn saved_by_others(facts: &Facts) -> HashSet<Node> {
+    let is_of_functions = |node: &Node| {
+        facts.is_per_launch(*node)
+            && facts.users[*node].iter().any(|(user, _)| !is_kernel(facts, *user))
+    };
+    let behind_pointers = facts.graph.live(facts.behind_pointers.iter().copied());
+    let is_at_risk = facts.family == Family::Amdgpu && behind_pointers.iter().any(is_of_functions);
+    let has_a_say = |node: &Node| is_of_functions(node) || may_join_block(facts, *node);
+    facts.live.iter().copied().filter(|node| is_at_risk && has_a_say(node)).collect()
+}
+
 /// Divides `roots` so that those of one part reach the same such variables. Each keeps their order.
 pub fn by_memory(facts: &Facts, roots: &[Node]) -> BTreeMap<BTreeSet<Node>, Vec<Node>> {
     let has_any = facts.leads_to(|node| may_join_block(facts, node));

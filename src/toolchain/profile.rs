@@ -1,4 +1,4 @@
-//! How `clang-linker-wrapper` differs between LLVM versions.
+//! How `clang-linker-wrapper` and LTO differ between LLVM versions.
 
 use crate::format::entries::Layout;
 
@@ -16,6 +16,8 @@ pub struct Profile {
     /// LLVM 14: typed pointers and the old OpenMP runtime rule out splitting, and its driver lacks
     /// options.
     pub is_llvm_14: bool,
+    /// Whether its AMD back end overlooks some of the work-group memory behind a call through a pointer.
+    pub overlooks_memory: bool,
     /// The empty host entry of a HIP bundle.
     pub bundle_host: &'static str,
 }
@@ -31,6 +33,7 @@ impl Profile {
             },
             takes_all_members: !matches!(major, 15..=21),
             lto_in_wrapper: major <= 19,
+            overlooks_memory: major <= 19,
             is_llvm_14: major == 14,
             bundle_host: match major {
                 ..=19 => "host-x86_64-unknown-linux--",

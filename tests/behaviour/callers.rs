@@ -52,3 +52,18 @@ fn a_function_of_a_debug_build_never_joins_its_callers() {
     let array = "%array = alloca [64 x i32], addrspace(5)";
     assert!(!are_together(&Project::new("cpu22"), "noinline optnone", array, "8"));
 }
+
+#[test]
+fn a_unit_with_shared_memory_passes_its_kernels_numbers_on() {
+    let project = Project::new("cpu22");
+    for (memory, keeps_mark) in [("addrspace(1)", true), ("addrspace(3)", false)] {
+        let source = format!(
+            "@row = external {memory} global [0 x i32]\n{}\
+             define internal void @f() #0 {{\nstore i32 1, ptr {memory} @row\nret void\n}}\n\
+             attributes #0 = {{ noinline \"amdgpu-no-lds-kernel-id\" }}\n",
+            kernel("call void @f()")
+        );
+        let text = units(&project, &[&source]).unwrap().concat();
+        assert_eq!(text.contains("no-lds-kernel-id"), keeps_mark, "{text}");
+    }
+}

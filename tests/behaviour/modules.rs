@@ -48,6 +48,7 @@ pub fn units(project: &Project, sources: &[&str]) -> Result<Vec<String>, Refusal
         exports_only_kernels: false,
         is_compiled_by_programs: false,
         is_optimised: true,
+        overlooks_memory: false,
         unbounded: &Default::default(),
     };
     let plan = plan::plan(&program, Grain::Kernel, &plan::Cutting::Nothing)?;

@@ -127,7 +127,7 @@ proptest! {
         let candidates: Vec<_> = modules.iter().map(|(_, symbols)| candidate(symbols)).collect();
         let resolution = Resolution::new(&Vec::from_iter(&candidates), &[]);
         let summaries: Vec<_> = modules.iter().map(|(summary, _)| summary).collect();
-        let plan = plan::plan(&Program { summaries: &summaries, is_in_archive: &vec![false; summaries.len()], resolution: &resolution, family: Family::Amdgpu, exports_only_kernels: false, is_compiled_by_programs: false, is_optimised: true, unbounded: &Default::default() }, Grain::Kernel, &cutting).unwrap();
+        let plan = plan::plan(&Program { summaries: &summaries, is_in_archive: &vec![false; summaries.len()], resolution: &resolution, family: Family::Amdgpu, exports_only_kernels: false, is_compiled_by_programs: false, is_optimised: true, overlooks_memory: false, unbounded: &Default::default() }, Grain::Kernel, &cutting).unwrap();
 
         let uses = |number: usize| summaries[number].globals[number].uses.iter().map(|(used, how)| (*used as usize, *how));
         let is_import = |member: &&ir::Member| matches!(member.role, Role::Imported { .. });
