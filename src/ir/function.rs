@@ -184,6 +184,7 @@ impl<'a> Parser<'a> {
             match find_unquoted(&line, " asm ") {
                 Some(at) => {
                     let code = line[at..].split_str("\"").nth(1).unwrap_or_default();
+                    function.has_assembly = true;
                     assembly::examine(&lexer::unquote(&[b"\"", code, b"\""].concat()), function);
                 }
                 None => function.calls_indirectly = true,

@@ -100,6 +100,7 @@ pub struct Global {
     pub stands_alone: bool,
     /// For an AMD kernel, the attributes that bear on the functions that it calls.
     pub launch_attributes: BString,
+    pub has_assembly: bool,
     /// Its inline assembly may define data, of which a copy of the function would have its own.
     pub holds_state: bool,
     /// The words of its inline assembly that could be symbols.

@@ -3,6 +3,8 @@
 //! A unit's copy of a function has fewer callers than the whole program's, so LLVM does more to it.
 //! That is harmless, except in the cases here.
 
+mod sequential;
+
 use super::facts::Facts;
 use super::graph::{Definition, Graph, Node};
 use super::stack;
@@ -17,8 +19,6 @@ const ALWAYS_INLINED: u32 = 10;
 const MAY_SPILL: u32 = 300;
 /// The first letters of their names, with those of C++'s `new`.
 const ALLOCATORS: [&str; 6] = ["malloc", "calloc", "aligned_alloc", "memalign", "_Znw", "_Zna"];
-/// OpenMP's optimiser goes by these functions' names, and does not look into them.
-const KNOWN_BY_NAME: [&str; 2] = ["__kmpc_", "omp_get_"];
 
 /// Twins are given by their originals. `unbounded` is as for [`stack::without_bound`].
 pub fn inseparable(facts: &Facts, unbounded: &HashSet<Entry>) -> HashSet<Node> {
@@ -26,7 +26,7 @@ pub fn inseparable(facts: &Facts, unbounded: &HashSet<Entry>) -> HashSet<Node> {
     let shared = called_from_several(facts);
     let is_shared = |node: &Node| shared.contains(&graph.original(*node));
     let mut found = shaping_a_stack(facts, unbounded, &in_recursion, &is_shared);
-    found.extend(between_regions(facts, &is_shared));
+    found.extend(sequential::between_regions(facts, &is_shared));
     found.extend(around_heap_allocations(facts, &is_shared));
     found.retain(is_shared);
     // If only a team's first thread runs it, OpenMP's optimiser gives its locals one place each,
@@ -155,41 +155,6 @@ fn around_heap_allocations(facts: &Facts, is_shared: &impl Fn(&Node) -> bool) ->
     spread(facts, called(&Vec::from_iter(allocating)), is_shared, called)
 }
 
-/// What OpenMP kernels run outside their parallel regions. With fewer callers of any of it, the
-/// optimiser may find that all the team's threads can run it, and LLVM gets that wrong in several ways.
-fn between_regions(facts: &Facts, is_shared: &impl Fn(&Node) -> bool) -> Vec<Node> {
-    let (graph, nodes) = (facts.graph, &facts.graph.nodes);
-    let uses = |part: &[Node], is_sought: &dyn Fn(&Global, Use) -> bool| {
-        let mut uses = part.iter().flat_map(|node| &nodes[*node].uses);
-        uses.any(|(used, how)| is_sought(nodes[*used].global, *how))
-    };
-    let part_of_one_thread = |root: &Node| {
-        let is_kernel = graph.has_runtime() && nodes[*root].global.shape == Shape::Kernel;
-        let part = is_kernel.then(|| sequential_part(graph, *root));
-        part.filter(|part| !uses(part, &|used, _| used.says_all_threads_run))
-    };
-    let (mut found, mut has_pointer_call) = (Vec::new(), false);
-    for part in facts.roots.iter().filter_map(part_of_one_thread) {
-        let calls_pointer = part.iter().any(|node| facts.calls_indirectly(*node));
-        if calls_pointer || uses(&part, &|used, how| how == Use::Callback && used.is_code()) {
-            has_pointer_call |= calls_pointer;
-            found.extend(part);
-        }
-    }
-    let pointed_to = facts.behind_pointers.iter().filter(|_| has_pointer_call);
-    found.extend(pointed_to.flat_map(|function| sequential_part(graph, *function)));
-    // Every kernel calls the runtime's functions that only read.
-    let writes = |node: Node| {
-        sequential_part(graph, node).iter().any(|part| nodes[*part].global.writes_memory)
-    };
-    let counted = |found: HashSet<Node>| {
-        Vec::from_iter(found.into_iter().filter(|node| !graph.is_runtime(*node) || writes(*node)))
-    };
-    let of_roots =
-        |roots: &[Node]| counted(roots.iter().filter_map(part_of_one_thread).flatten().collect());
-    spread(facts, counted(found.into_iter().collect()), is_shared, of_roots)
-}
-
 /// What the optimiser learns from a function's other callers depends on their own functions in turn.
 /// So this adds to `found` the `parts` of the roots that share any of it, until there are no more.
 fn spread(
@@ -209,11 +174,4 @@ fn spread(
         let new = facts.roots.iter().copied().filter(|root| shares[*root] && seen.insert(*root));
         found = parts(&Vec::from_iter(new));
     }
-}
-
-/// `function`, and what the same thread goes on to run, such as the runtime's `malloc`.
-fn sequential_part(graph: &Graph, function: Node) -> Vec<Node> {
-    graph.called_by(function, |node| {
-        !KNOWN_BY_NAME.iter().any(|known| graph.nodes[node].global.name.starts_with_str(known))
-    })
 }
