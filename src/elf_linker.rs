@@ -97,7 +97,7 @@ impl Linked {
         });
         new.filter(may_hold_device_code)
             .filter(|path| !stamps.contains(&Stamp::at(path)))
-            .map(|path| InputFile { path: path.clone(), taking: Taking::IfNeeded, arg: None })
+            .map(|path| InputFile::apart(path.clone(), Taking::IfNeeded))
             .collect()
     }
 }

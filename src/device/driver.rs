@@ -180,8 +180,26 @@ impl Driver<'_> {
         };
         let with_device_code: HashSet<_> =
             self.group.modules.iter().map(|module| &self.inputs[module.input].path).collect();
-        let by_arg: HashMap<_, _> =
-            self.inputs.iter().filter_map(|file| Some((file.arg?, file))).collect();
+        let mut by_arg = HashMap::<_, Vec<_>>::new();
+        for file in self.inputs.iter().filter(|file| is_library(&file.path)) {
+            by_arg.entry(file.arg.or(file.script_arg)).or_default().push(file);
+        }
+        let under = |option: &str, words: Vec<OsString>| {
+            [vec![joined("--", option)], words, vec![joined("--no-", option)]].concat()
+        };
+        // Not by its path: stock's image prefers a shared library, even under `-Bstatic`.
+        let words_for = |words: Vec<OsString>, files: &[&InputFile]| match files {
+            [file] if with_device_code.contains(&file.path) => under("as-needed", words),
+            [file] if file.arg.is_some() && !file.is_lazy() => under("whole-archive", words),
+            _ => {
+                let is_whole =
+                    |it: &&&InputFile| !it.is_lazy() && !with_device_code.contains(&it.path);
+                let of_script = files.iter().filter(is_whole);
+                let whole =
+                    of_script.flat_map(|it| under("whole-archive", vec![(&it.path).into()]));
+                whole.chain(words).collect()
+            }
+        };
         let mut args = vec!["-Wl,--start-group".into()];
         for (number, arg) in self.request.host.args.iter().enumerate() {
             match arg.role {
@@ -190,20 +208,8 @@ impl Driver<'_> {
                 Role::Sysroot => args.extend(["-Xlinker".into(), joined("--sysroot=", &arg.value)]),
                 Role::Input | Role::MaybeInput if !is_library(arg.path()) => {}
                 Role::Input | Role::MaybeInput | Role::Library | Role::Rpath => {
-                    let words = match by_arg.get(&number) {
-                        // The very archive, whatever shared library lies beside it.
-                        Some(file) if with_device_code.contains(&file.path) => {
-                            vec![(&file.path).into()]
-                        }
-                        Some(file) if !file.is_lazy() => {
-                            vec![
-                                "--whole-archive".into(),
-                                (&file.path).into(),
-                                "--no-whole-archive".into(),
-                            ]
-                        }
-                        _ => arg.words.clone(),
-                    };
+                    let files = by_arg.remove(&Some(number)).unwrap_or_default();
+                    let words = words_for(arg.words.clone(), &files);
                     args.extend(words.into_iter().flat_map(|word| ["-Xlinker".into(), word]));
                 }
                 _ => {}

@@ -147,9 +147,8 @@ fn prepare_group<'a>(
 ) -> Result<(ImageLink<'a>, Basis)> {
     let mut basis = Basis::default();
     let named = request.device.libraries.iter().filter(|(of, _)| of.runs_on(&group.target));
-    let named: Vec<_> = named
-        .map(|(_, path)| InputFile { path: path.clone(), taking: Taking::Always, arg: None })
-        .collect();
+    let named: Vec<_> =
+        named.map(|(_, path)| InputFile::apart(path.clone(), Taking::Always)).collect();
     let libraries = basis.take(extract::extract(session, &named, Some(&group.target))?);
     let modules = [&group.modules[..], &libraries].concat();
     let command = basis.take(Driver { session, request, group, inputs }.command()?);

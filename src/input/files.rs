@@ -37,9 +37,16 @@ pub struct InputFile {
     pub taking: Taking,
     /// The argument that names it, unless a script does.
     pub arg: Option<usize>,
+    /// The argument that leads to that script.
+    pub script_arg: Option<usize>,
 }
 
 impl InputFile {
+    /// One that no argument of the link leads to.
+    pub fn apart(path: PathBuf, taking: Taking) -> InputFile {
+        InputFile { path, taking, arg: None, script_arg: None }
+    }
+
     pub fn is_lazy(&self) -> bool {
         self.taking != Taking::Always
     }
@@ -134,6 +141,7 @@ pub fn find(line: &LinkerLine, default_dirs: &[PathBuf], watch: &Watch) -> Resul
     finder.mode.is_static = line.is_relocatable();
     let mut saved_modes = Vec::new();
     for (number, arg) in line.args.iter().enumerate() {
+        let known = finder.found.files.len();
         match arg.role {
             Role::Static(on) => finder.mode.is_static = on,
             Role::WholeArchive(on) => {
@@ -149,6 +157,8 @@ pub fn find(line: &LinkerLine, default_dirs: &[PathBuf], watch: &Watch) -> Resul
             Role::ReadsFile => drop(watch.hash(arg.path())),
             _ => {}
         }
+        let from_script = finder.found.files[known..].iter_mut().filter(|file| file.arg.is_none());
+        from_script.for_each(|file| file.script_arg = Some(number));
     }
     Ok(finder.found)
 }
@@ -237,7 +247,7 @@ impl Finder<'_> {
             _ if self.mode.in_lib => Taking::Presumed,
             _ => Taking::Always,
         };
-        self.found.files.push(InputFile { path, taking, arg });
+        self.found.files.push(InputFile { path, taking, arg, script_arg: None });
         Ok(())
     }
 

@@ -525,8 +525,15 @@ fn a_cpu_image_gets_the_host_libraries_that_stocks_gets() {
         "part.cpp",
         &format!("extern \"C\" int get();\n#pragma omp declare target(get)\n{caller}"),
     );
+    project.write("libscript.a", "GROUP(libstart.a)");
+    project.build("unused.cpp", "int unused() { return 0; }");
+    project.run("ar rcs libmixed.a local.o unused.o");
+    project.run("cp liblocal.so libmixed.so");
     let dir = project.dir.display();
     for libraries in [
+        "-L. libstore.a libget.a -Wl,--whole-archive -lscript -Wl,--no-whole-archive",
+        "-L. -Wl,-Bstatic,--whole-archive -llocal -Wl,--no-whole-archive,-Bdynamic",
+        "-L. -Wl,-Bstatic -lmixed -Wl,-Bdynamic",
         "libstore.a libget.a -Wl,--whole-archive libstart.a -Wl,--no-whole-archive",
         "-Wl,--threads,2,--print-gc-sections ./liblocal.so",
         "-L. -Wl,-Bstatic -llocal -Wl,-Bdynamic",
