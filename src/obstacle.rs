@@ -40,6 +40,7 @@ pub enum Obstacle {
     UnitsFailed,
     ConstructedBound,
     CrowdedLaunch,
+    OverlookedMemory,
 }
 
 impl Obstacle {
@@ -48,6 +49,7 @@ impl Obstacle {
         use Obstacle::*;
         match self {
             Llvm14 => "use LLVM 19 or later",
+            OverlookedMemory => "use LLVM 20 or later",
             EmbeddedBitcode => "link without -fopenmp-target-jit",
             NativeCode => "compile it with -foffload-lto",
             LinkerOption(_) | LlvmOption(_) | LinkerInput | FatLibrary => {
@@ -106,6 +108,7 @@ impl fmt::Display for Obstacle {
             ConstructedConstant => "a constructor of a variable in constant memory",
             ConstructedBound => "one of several constructors may bound a kernel's stack",
             CrowdedLaunch => "a kernel with dynamic shared memory might get more static memory",
+            OverlookedMemory => "shared memory two calls behind a pointer",
             CpuWithLld => "a CPU image that lld links",
             WeakAlias => "a weak alias that a library may replace",
             PointerToSharedMemory => "a variable that points to shared memory",

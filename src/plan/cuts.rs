@@ -87,7 +87,10 @@ impl Cuts {
         }
         cuts.mend_what_the_shared_unit_calls(facts, &mut is_cut);
         cuts.callees = (0..nodes.len()).filter(|node| is_cut[*node]).collect();
-        if grain == Grain::Balanced && size(graph, cuts.callees.iter().copied()) < WORTH_CUTTING {
+        // The skeleton of a cut shows LLVM the memory that it would overlook.
+        let is_needed =
+            grain == Grain::Kernel || facts.overlooked.iter().any(|node| !graph.is_runtime(*node));
+        if !is_needed && size(graph, cuts.callees.iter().copied()) < WORTH_CUTTING {
             return Cuts::default();
         }
         cuts.find_memory(facts);

@@ -37,6 +37,8 @@ pub struct Facts<'a> {
     pub is_entangled: Vec<bool>,
     /// The functions to which a call through a pointer may lead.
     pub behind_pointers: Vec<Node>,
+    /// The work-group memory that this LLVM would not give the kernels which make such calls.
+    pub overlooked: Vec<Node>,
     /// Whether its stack seems to have no bound.
     pub has_no_bound: Vec<bool>,
     /// Whether it leads to work-group memory that gets its size at launch.
@@ -63,6 +65,7 @@ impl<'a> Facts<'a> {
             is_addressed: vec![false; count],
             is_entangled: vec![false; count],
             behind_pointers: Vec::new(),
+            overlooked: Vec::new(),
             has_no_bound: Vec::new(),
             has_open_memory: Vec::new(),
             fragile: Fragile::default(),
@@ -153,11 +156,10 @@ impl<'a> Facts<'a> {
             self.fragile = Fragile::find(self, program.unbounded);
             self.inseparable = callers::inseparable(self, program.unbounded);
         }
-        let common = if program.overlooks_memory {
-            neighbours::saved_by_others(self)
-        } else {
-            HashSet::new()
-        };
+        if program.overlooks_memory && self.family == Family::Amdgpu {
+            self.overlooked = neighbours::overlooked(self);
+        }
+        let common = neighbours::deciding_the_block(self);
         self.is_entangled = self.leads_to(|node| {
             self.calls_indirectly(node) || self.binds_its_users(node) || common.contains(&node)
         });

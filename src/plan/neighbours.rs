@@ -24,16 +24,26 @@ fn may_join_block(facts: &Facts, node: Node) -> bool {
         && users.iter().any(|(user, _)| *user != users[0].0 || !is_kernel(facts, *user))
 }
 
-/// Where LLVM overlooks memory behind a pointer, the whole program may work only because other kernels
-/// put that into the block. This is the memory whose kernels must then stay together.
-pub fn saved_by_others(facts: &Facts) -> HashSet<Node> {
-    let is_of_functions = |node: &Node| {
-        facts.is_per_launch(*node)
-            && facts.users[*node].iter().any(|(user, _)| !is_kernel(facts, *user))
+/// The memory that a function behind a pointer uses only through others. Up to LLVM 19, a kernel gets
+/// that only by luck: if its neighbours, and the variables' names, put it into the block.
+pub fn overlooked(facts: &Facts) -> Vec<Node> {
+    let has_any = facts.leads_to(|node| facts.is_per_launch(node));
+    let of = |function: &Node| {
+        let is_own = |node: &Node| facts.users[*node].iter().any(|(user, _)| user == function);
+        let mut found = facts.graph.reach([*function], |node| has_any[node]);
+        found.retain(|node| facts.is_per_launch(*node) && !is_own(node));
+        found
     };
-    let behind_pointers = facts.graph.live(facts.behind_pointers.iter().copied());
-    let is_at_risk = facts.family == Family::Amdgpu && behind_pointers.iter().any(is_of_functions);
-    let has_a_say = |node: &Node| is_of_functions(node) || may_join_block(facts, *node);
+    facts.behind_pointers.iter().flat_map(of).collect()
+}
+
+/// The OpenMP runtime's memory is overlooked in ordinary programs, such as those with a local array
+/// in a virtual method. They get stock's luck, if the kernels that use any of this stay together.
+pub fn deciding_the_block(facts: &Facts) -> HashSet<Node> {
+    let is_at_risk = facts.overlooked.iter().any(|node| facts.graph.is_runtime(*node));
+    let has_a_say = |node: &Node| {
+        may_join_block(facts, *node) || facts.is_per_launch(*node) && facts.graph.is_runtime(*node)
+    };
     facts.live.iter().copied().filter(|node| is_at_risk && has_a_say(node)).collect()
 }
 
@@ -61,10 +71,14 @@ pub fn alike(facts: &Facts, roots: &[Node]) -> Vec<Vec<Node>> {
     groups
 }
 
-/// Refuses where a kernel whose launch adds memory could get more of its own than with stock.
-/// `laid_out` is the callees' memory, for which the optimised units are checked.
+/// Refuses where a kernel could lack memory, or one whose launch adds memory could get more of its own
+/// than with stock. `laid_out` is the callees' memory, for which the optimised units are checked.
 pub fn check(facts: &Facts, shared_unit: &[Node], laid_out: &[Node]) -> Result<(), Refusal> {
     let graph = facts.graph;
+    let is_lost = |node: &&Node| !laid_out.contains(node) && !graph.is_runtime(**node);
+    if let Some(node) = facts.overlooked.iter().find(is_lost) {
+        return Err(Obstacle::OverlookedMemory.in_module(graph.nodes[*node].module));
+    }
     // Through pointers, the shared unit's kernels may reach all that it holds.
     let mut memory = graph.live(shared_unit.iter().copied());
     memory.retain(|node| may_join_block(facts, *node));

@@ -120,8 +120,10 @@ impl Layout<'_> {
             }
         } else {
             let is_symbol = !definition.global.is_local() && !definition.global.is_literal;
+            // Names break ties, when LLVM chooses what goes into the common block.
+            let may_tie = facts.is_per_launch(node) && !facts.overlooked.is_empty();
             let keeps_name = facts.graph.is_runtime(node)
-                && is_symbol
+                && (is_symbol || may_tie)
                 && !self.program.resolution.is_pinned(&definition.global.name);
             let naming = match keeps_name {
                 true if LATE_RUNTIME_CALLS.iter().any(|late| definition.global.name == *late) => {
