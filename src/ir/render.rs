@@ -166,7 +166,9 @@ impl<'a> Renderer<'a> {
             _ => Form::AsListed,
         };
         let global = self.sources.global(member.entry());
+        self.writer.passes_thread_number = member.may_need_thread_number;
         self.global(member.entry(), member.keywords(global, self.sources.is_for_linker), form);
+        self.writer.passes_thread_number = false;
     }
 
     fn global(&mut self, entry @ (module, index): Entry, keywords: Keywords, form: Form) {

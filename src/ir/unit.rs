@@ -43,12 +43,21 @@ pub struct Member {
     pub promoted: Option<BString>,
     /// For an AMD function that is cut from kernels that call it by name: their launch attributes.
     pub launches: Vec<BString>,
+    /// For an AMD function: whether the optimiser may make it ask for that.
+    pub may_need_thread_number: bool,
 }
 
 impl Member {
     /// One that keeps its name, and is not called by name across units.
     pub fn plain((module, global): Entry, role: Role) -> Member {
-        Member { module, global, role, promoted: None, launches: Vec::new() }
+        Member {
+            module,
+            global,
+            role,
+            promoted: None,
+            launches: Vec::new(),
+            may_need_thread_number: false,
+        }
     }
 
     pub fn entry(&self) -> Entry {

@@ -8,10 +8,12 @@ use super::names::Names;
 use super::summary::Fingerprint;
 use super::{Entry, Sources, lexer};
 use crate::format::target::Family;
-use bstr::BString;
+use bstr::{BString, ByteSlice};
 use hashbrown::HashMap;
 use std::collections::VecDeque;
 use std::io::Write;
+
+const NO_THREAD_NUMBER: &str = "\"amdgpu-no-workitem-id-x\"";
 
 /// New numbers for the entries of one table, of all modules.
 struct Numbering<K> {
@@ -42,7 +44,9 @@ pub(super) struct Writer<'a> {
     /// Whether debug information gets stand-ins.
     hides_places: bool,
     types: Numbering<Fingerprint>,
-    attributes: Numbering<Entry>,
+    /// Whether the attributes that are being referred to lose [`NO_THREAD_NUMBER`].
+    pub passes_thread_number: bool,
+    attributes: Numbering<(Entry, bool)>,
     metadata: Numbering<Entry>,
     lines: HashMap<Entry, u32>,
     strings: HashMap<BString, Vec<u8>>,
@@ -60,6 +64,7 @@ impl<'a> Writer<'a> {
             globals,
             hides_places,
             types,
+            passes_thread_number: false,
             attributes,
             metadata,
             lines,
@@ -101,7 +106,7 @@ impl<'a> Writer<'a> {
                 self.put_number("%t", number);
             }
             Table::Attributes => {
-                let number = self.attributes.number(entry, entry);
+                let number = self.attributes.number((entry, self.passes_thread_number), entry);
                 self.put_number("#", number);
             }
             Table::Metadata => {
@@ -216,10 +221,15 @@ impl<'a> Writer<'a> {
     }
 
     pub fn flush_attributes(&mut self) {
-        while let Some((number, (module, index))) = self.attributes.unwritten.pop_front() {
+        while let Some((number, entry @ (module, index))) = self.attributes.unwritten.pop_front() {
             self.put_number("attributes #", number);
             self.put(" = ");
+            let start = self.text.len();
             self.piece(module, &self.listing(module).attributes[index]);
+            if self.attributes.numbers.get(&(entry, true)) == Some(&number) {
+                let listed = self.text.split_off(start);
+                self.put(listed.replace(NO_THREAD_NUMBER, ""));
+            }
             self.put("\n");
         }
     }

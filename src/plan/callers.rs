@@ -3,8 +3,6 @@
 //! A unit's copy of a function has fewer callers than the whole program's, so LLVM does more to it.
 //! That is harmless, except in the cases here.
 
-mod sequential;
-
 use super::facts::Facts;
 use super::graph::{Definition, Graph, Node};
 use super::stack;
@@ -26,7 +24,6 @@ pub fn inseparable(facts: &Facts, unbounded: &HashSet<Entry>) -> HashSet<Node> {
     let shared = called_from_several(facts);
     let is_shared = |node: &Node| shared.contains(&graph.original(*node));
     let mut found = shaping_a_stack(facts, unbounded, &in_recursion, &is_shared);
-    found.extend(sequential::between_regions(facts, &is_shared));
     found.extend(around_heap_allocations(facts, &is_shared));
     found.retain(is_shared);
     // If only a team's first thread runs it, OpenMP's optimiser gives its locals one place each,

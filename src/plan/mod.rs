@@ -14,6 +14,7 @@ mod graph;
 mod grouping;
 mod layout;
 mod neighbours;
+mod sequential;
 mod stack;
 
 pub use cuts::Cutting;

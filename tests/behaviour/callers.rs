@@ -69,34 +69,28 @@ fn a_unit_with_shared_memory_passes_its_kernels_numbers_on() {
 }
 
 #[test]
-fn a_teams_sequential_part_joins_other_kernels_only_if_it_could_stay_generic() {
-    let project = Project::new("amd22");
-    let declared =
-        "#pragma omp begin declare target\nint helper(int *);\n#pragma omp end declare target\n";
-    let parallel = "#pragma omp target teams distribute parallel for
-        for (int i = 0; i < 9; i++) p[i] = helper(p + 9 + i);";
-    project.build("other.cpp", &format!("{declared}void other(int *p) {{\n{parallel}\n}}"));
-    for (helper, more, is_joined) in [
-        ("return *p;", "", false),
-        ("return ++*p;", "", true),
-        ("return *p;", "if (value) asm volatile(\"s_nop 0\");", true),
-        ("return *p;", "if (value) {\n#pragma omp task\n++*p;\n}", true),
-    ] {
-        project.build(
-            "helper.cpp",
-            &declared.replace("(int *);", &format!("(int *p) {{ {helper} }}")),
-        );
-        let teams = format!(
-            "#pragma omp target\n{{ int value = helper(p);\n#ifdef __AMDGPU__\n{more}\n#endif
-            #pragma omp parallel for\nfor (int i = 0; i < 9; i++) p[i] = value; }}"
-        );
-        project.build(
-            "main.cpp",
-            &format!("{declared}int main(int, char **a) {{ int *p = (int *)a;\n{teams}\n}}"),
-        );
-        project.link("main.o other.o helper.o -o app").quietly();
-        let units = project.json("explain")["images"][0]["units"].as_u64().unwrap();
-        // One unit holds the data.
-        assert_eq!(units, if is_joined { 2 } else { 3 }, "{helper} {more}");
+fn a_function_that_all_threads_may_come_to_run_is_told_their_numbers() {
+    let helper = "#pragma omp begin declare target\nvoid count(int *);
+        __attribute__((noinline)) void inner(int *p) { ++*p; }
+        __attribute__((noinline)) void count(int *p) { inner(p), inner(p + 1); }
+        #pragma omp end declare target\n";
+    let parallel = "#pragma omp parallel for\nfor (int i = 0; i < 9; i++)";
+    let sequential = format!("#pragma omp target\n{{ count(p);\n{parallel} p[i] = 0; }}");
+    let all_parallel = format!("#pragma omp target\n{parallel} count(p + 2 * i);");
+    for config in ["amd19", "amd22"] {
+        let project = Project::new(config);
+        for (region, marks) in [(&sequential, [false; 2]), (&all_parallel, [true; 2])] {
+            let main = format!("int main(int, char **a) {{ int *p = (int *)a;\n{region}\n}}");
+            project.build("main.cpp", &format!("{helper}{main}"));
+            project.link("main.o -Wl,--save-temps -o app").passes();
+            let unit = text(&project.read("app.temps/amdgcn-amd-amdhsa-gfx90a.unit-1.ll"));
+            let has_mark = |definition: &str| {
+                let group = definition.split_whitespace().rfind(|word| word.starts_with('#'));
+                let opening = format!("attributes {} ", group.unwrap());
+                unit.lines().any(|it| it.starts_with(&opening) && it.contains("no-workitem-id-x"))
+            };
+            let helpers = unit.lines().filter(|line| line.starts_with("define private fastcc"));
+            assert_eq!(Vec::from_iter(helpers.map(has_mark)), marks, "{config} {region}");
+        }
     }
 }

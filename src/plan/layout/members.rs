@@ -6,7 +6,7 @@ use crate::format::target::Family;
 use crate::ir::{self, Entry, Member, Naming, Part, Role, Shape, Unit};
 use crate::plan::facts::SMALL_CONSTANT;
 use crate::plan::graph::Node;
-use crate::plan::grouping;
+use crate::plan::{grouping, sequential};
 use crate::resolve::Fate;
 use hashbrown::HashSet;
 
@@ -54,7 +54,11 @@ impl Layout<'_> {
         let mut members = self.laid_out(part);
         let laid_out: HashSet<_> = members.iter().map(Member::entry).collect();
         let others = reached.iter().filter(|node| !laid_out.contains(&nodes[**node].entry()));
-        members.extend(others.map(|node| self.member(unit, *node)));
+        let sequential = sequential::may_need_thread_number(self.facts, roots);
+        members.extend(others.map(|node| Member {
+            may_need_thread_number: sequential.contains(node),
+            ..self.member(unit, *node)
+        }));
         members.extend(self.dynamic_memory(&reached, &members));
         // Every file defines OpenMP's flags. With the first file's, all units would depend on that file.
         let is_copy =
@@ -136,11 +140,9 @@ impl Layout<'_> {
         };
         let promoted = self.promoted.get(&node).filter(|_| !matches!(role, Role::Private { .. }));
         Member {
-            module: definition.module,
-            global: definition.index,
-            role,
             promoted: promoted.cloned(),
             launches: self.cuts.launches(facts, node),
+            ..Member::plain(definition.entry(), role)
         }
     }
 }
