@@ -141,7 +141,11 @@ impl Driver<'_> {
         args.extend(modules);
         if family == Family::Cpu {
             args.extend(["-Wl,-Bsymbolic", "-shared"].map(Into::into));
+            // A linker searches the libraries again after its own LTO, which units do not have.
+            let searches_again = has_bitcode && !toolchain.profile.lto_in_wrapper;
+            args.extend(searches_again.then(|| "-Wl,--start-group".into()));
             args.extend(self.host_libraries());
+            args.extend(searches_again.then(|| "-Wl,--end-group".into()));
         }
         let level = device.opt_level.as_deref().or((toolchain.major <= 20).then_some("O2"));
         args.extend(level.map(|level| format!("-{level}").into()));
@@ -200,7 +204,7 @@ impl Driver<'_> {
                 whole.chain(words).collect()
             }
         };
-        let mut args = vec!["-Wl,--start-group".into()];
+        let mut args = Vec::new();
         for (number, arg) in self.request.host.args.iter().enumerate() {
             match arg.role {
                 Role::SearchDir => args.extend(["-L".into(), arg.value.clone()]),
@@ -215,7 +219,6 @@ impl Driver<'_> {
                 _ => {}
             }
         }
-        args.push("-Wl,--end-group".into());
         args
     }
 

@@ -546,6 +546,21 @@ fn a_cpu_image_gets_the_host_libraries_that_stocks_gets() {
 }
 
 #[test]
+fn a_cpu_image_takes_no_member_for_a_later_shared_library() {
+    for config in ["cpu19-lto", "cpu22"] {
+        let project = Project::sample(config);
+        let opened = r#"__attribute__((constructor)) static void opened() { puts("opened"); }"#;
+        project.write("log.c", format!("#include <stdio.h>\n{opened} void note() {{}}"));
+        project.write("solver.c", "void note(); void solve() { note(); }");
+        project.run("cc -fPIC -c log.c");
+        project.run("ar rcs liblog.a log.o");
+        project.run("cc -fPIC -shared solver.c -o libsolver.so");
+        project.link("main.o part.o -Wl,-u,note liblog.a ./libsolver.so -o app").passes();
+        assert_eq!(project.output_of("app"), "opened\n42", "{config}");
+    }
+}
+
+#[test]
 fn the_device_linker_may_be_told_to_allow_duplicates() {
     let project = Project::new("hip22");
     project
