@@ -17,6 +17,7 @@ pub const OF_LINKERS: &[&str] = &[
     "LLD_",
     "MOLD_",
     "SOURCE_DATE_EPOCH",
+    "ELF_PACKAGE_METADATA",
     "COLLECT_NO_DEMANGLE",
     "LANG",
     "LANGUAGE",
@@ -26,6 +27,7 @@ pub const OF_LINKERS: &[&str] = &[
 pub const OF_CLANG: &[&str] = &[
     "CCC_OVERRIDE_OPTIONS",
     "LLD_",
+    "ELF_PACKAGE_METADATA",
     "ROCM_PATH",
     "HIP_PATH",
     "HIP_DEVICE_LIB_PATH",

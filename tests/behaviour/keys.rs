@@ -584,3 +584,18 @@ fn a_file_that_only_the_linker_knew_to_seek_counts_in_every_search_directory() {
         project.run("rm -r early");
     }
 }
+
+#[test]
+fn package_metadata_in_the_environment_counts() {
+    let project = Project::sample("amd19");
+    let link = |version: &str| {
+        let mut link = project.link("main.o part.o -o app");
+        link.env("ELF_PACKAGE_METADATA", format!(r#"{{"version":"{version}"}}"#));
+        link
+    };
+    link("first").passes();
+    let first = project.read("app");
+    link("other").passes();
+    assert!(project.read("app") != first, "Debian's lld 19 writes it into a note");
+    assert!(project.read("app") == project.cold(link("other")));
+}
