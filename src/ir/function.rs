@@ -126,12 +126,18 @@ impl<'a> Parser<'a> {
             return self.append(text, line, |_, _| ());
         }
         function.size += 1;
+        let modifiers = [words.next(), words.next()];
+        let is_load_that =
+            |word: &str| opcode == b"load" && modifiers.contains(&Some(word.as_bytes()));
+        function.writes_memory |= is_load_that("atomic")
+            || is_load_that("volatile")
+            || matches!(opcode, b"store" | b"atomicrmw" | b"cmpxchg" | b"fence" | b"va_arg");
         function.has_frame |= opcode == b"alloca";
         function.demands_unrolling |= opcode == b"br" && self.demands_unrolling(instruction);
         let is_count = |item: &[u8]| item.starts_with(b"i") && item.contains_str(" %");
         function.has_variable_frame |=
             opcode == b"alloca" && instruction.split_str(", ").skip(1).any(is_count);
-        let is_load = opcode == b"load" && !words.take(2).any(|word| word == b"volatile");
+        let is_load = opcode == b"load" && !is_load_that("volatile");
         let how = if is_load { Use::Load } else { Use::Address };
         self.append(text, line, |used, _| function.uses.push((used, how)))
     }
@@ -161,6 +167,7 @@ impl<'a> Parser<'a> {
             .find(|found| found.sigil == b'@' && line[found.span.end..].starts_with(b"("));
         function.size +=
             u32::from(!callee.as_ref().is_some_and(|c| c.name.starts_with(b"llvm.dbg.")));
+        function.writes_memory |= callee.as_ref().is_some_and(|c| c.name.starts_with(b"llvm.mem"));
         let runtime_call = callee.as_ref().filter(|callee| callee.name.starts_with(b"__kmpc_"));
         // After its third argument, a fork passes on the program's own values.
         let fork = runtime_call.filter(|callee| callee.name.starts_with(b"__kmpc_fork"));
@@ -173,10 +180,14 @@ impl<'a> Parser<'a> {
             let result = line[..callee.span.start].fields().last().unwrap_or_default();
             result.starts_with(b"i") && !callee.name.starts_with(b"llvm.")
         });
+        function.passes_pointers |= callee.as_ref().is_some_and(|callee| {
+            !callee.name.starts_with(b"llvm.") && line[callee.span.end..].contains_str("ptr")
+        });
         if callee.is_none() {
             match find_unquoted(&line, " asm ") {
                 Some(at) => {
                     let code = line[at..].split_str("\"").nth(1).unwrap_or_default();
+                    function.has_assembly = true;
                     assembly::examine(&lexer::unquote(&[b"\"", code, b"\""].concat()), function);
                 }
                 None => function.calls_indirectly = true,

@@ -80,6 +80,10 @@ pub struct Global {
     /// A variable's, in bytes; zero if it states none.
     pub alignment: u32,
     pub calls_indirectly: bool,
+    /// To a function that it calls by name.
+    pub passes_pointers: bool,
+    /// Fences count, and so do loads that are atomic or volatile.
+    pub writes_memory: bool,
     pub is_never_inlined: bool,
     pub is_optimised_for_size: bool,
     /// As is all that was compiled at `-O0`.
@@ -98,6 +102,7 @@ pub struct Global {
     pub stands_alone: bool,
     /// For an AMD kernel, the attributes that bear on the functions that it calls.
     pub launch_attributes: BString,
+    pub has_assembly: bool,
     /// Its inline assembly may define data, of which a copy of the function would have its own.
     pub holds_state: bool,
     /// The words of its inline assembly that could be symbols.

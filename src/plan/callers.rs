@@ -5,7 +5,7 @@
 
 use super::facts::Facts;
 use super::graph::{Definition, Graph, Node};
-use super::stack;
+use super::{sequential, stack};
 use crate::format::target::Family;
 use crate::ir::{Entry, Global, Shape, Use};
 use bstr::{BString, ByteSlice};
@@ -24,6 +24,8 @@ pub fn inseparable(facts: &Facts, unbounded: &HashSet<Entry>) -> HashSet<Node> {
     let shared = called_from_several(facts);
     let is_shared = |node: &Node| shared.contains(&graph.original(*node));
     let mut found = shaping_a_stack(facts, unbounded, &in_recursion, &is_shared);
+    let of_kernels = |roots: &[Node]| sequential::of_kernels(graph, roots);
+    found.extend(spread(facts, sequential::deciding_a_mode(facts), &is_shared, of_kernels));
     found.extend(around_heap_allocations(facts, &is_shared));
     found.retain(is_shared);
     // If only a team's first thread runs it, OpenMP's optimiser gives its locals one place each,

@@ -24,14 +24,18 @@ fn may_join_block(facts: &Facts, node: Node) -> bool {
         && users.iter().any(|(user, _)| *user != users[0].0 || !is_kernel(facts, *user))
 }
 
-/// The memory that a function behind a pointer uses only through others. Up to LLVM 19, a kernel gets
-/// that only by luck: if its neighbours, and the variables' names, put it into the block.
+/// The memory that a function behind a pointer may use only through others. Up to LLVM 19, a kernel
+/// gets that only by luck: if its neighbours, and the variables' names, put it into the block.
 pub fn overlooked(facts: &Facts) -> Vec<Node> {
     let has_any = facts.leads_to(|node| facts.is_per_launch(node));
     let of = |function: &Node| {
-        let is_own = |node: &Node| facts.users[*node].iter().any(|(user, _)| user == function);
+        // A callee with no other caller comes to name what it is passed.
+        let stays_own = |node: &Node| {
+            !facts.graph.nodes[*function].global.passes_pointers
+                && facts.users[*node].iter().any(|(user, _)| user == function)
+        };
         let mut found = facts.graph.reach([*function], |node| has_any[node]);
-        found.retain(|node| facts.is_per_launch(*node) && !is_own(node));
+        found.retain(|node| facts.is_per_launch(*node) && !stays_own(node));
         found
     };
     facts.behind_pointers.iter().flat_map(of).collect()

@@ -1,43 +1,110 @@
-//! What OpenMP kernels run outside their parallel regions.
-//!
-//! The optimiser may let all of a team's threads run that, and has each function ask for its thread's
-//! number before it writes. It leaves an AMD function marked as not needing the number, which callers
-//! then do not pass. With fewer callers, it does this to more functions than in the whole program.
+//! What OpenMP kernels run outside their parallel regions. The optimiser may find that all the team's
+//! threads can run it, and LLVM gets that wrong in several ways. With fewer callers, it finds so more often.
 
 use super::facts::Facts;
-use super::graph::Node;
+use super::graph::{Definition, Graph, Node};
 use crate::format::target::Family;
 use crate::ir::{Global, Shape, Use};
 use bstr::ByteSlice;
 use hashbrown::HashSet;
 
-/// The optimiser goes by these functions' names, and does not look into them.
+/// OpenMP's optimiser goes by these functions' names, and does not look into them.
 const KNOWN_BY_NAME: [&str; 2] = ["__kmpc_", "omp_get_"];
+/// Some of them, which it lets all threads of a kernel call.
+const FOR_ALL_THREADS: [&str; 8] = [
+    "__kmpc_target_",
+    "__kmpc_global_thread_num",
+    "__kmpc_parallel_",
+    "__kmpc_distribute_static_",
+    "__kmpc_alloc_shared",
+    "__kmpc_free_shared",
+    "__kmpc_get_hardware_",
+    "omp_get_",
+];
 
-/// The functions that must lose that mark, in a unit with these roots.
+/// The functions whose other callers may be all that keeps a kernel generic.
+pub fn deciding_a_mode(facts: &Facts) -> Vec<Node> {
+    let graph = facts.graph;
+    // With nothing to keep it generic, stock changes its mode too.
+    let may_stay_generic = |part: &[Node]| part.iter().any(|node| may_keep_generic(graph, *node));
+    counted(graph, between_regions(facts, &facts.roots, may_stay_generic))
+}
+
+/// The same, for kernels whose own modes have a say in that.
+pub fn of_kernels(graph: &Graph, roots: &[Node]) -> Vec<Node> {
+    counted(graph, roots.iter().filter_map(|root| of_one_thread(graph, *root)).flatten().collect())
+}
+
+/// The optimiser may have these ask for their thread's number before they write. It leaves an AMD
+/// function marked as not needing that, so its callers would not pass it.
 pub fn may_need_thread_number(facts: &Facts, roots: &[Node]) -> HashSet<Node> {
-    let (graph, nodes) = (facts.graph, &facts.graph.nodes);
-    let is_looked_into = |node: Node| {
-        !KNOWN_BY_NAME.iter().any(|known| nodes[node].global.name.starts_with_str(known))
-    };
-    let uses = |part: &[Node], is_sought: &dyn Fn(&Global, Use) -> bool| {
-        let mut uses = part.iter().flat_map(|node| &nodes[*node].uses);
-        uses.any(|(used, how)| is_sought(nodes[*used].global, *how))
-    };
-    let applies = facts.family == Family::Amdgpu && graph.has_runtime();
-    let kernels =
-        roots.iter().filter(|root| applies && nodes[**root].global.shape == Shape::Kernel);
-    let (mut found, mut has_pointer_call) = (HashSet::new(), false);
-    for part in kernels.map(|kernel| graph.called_by(*kernel, is_looked_into)) {
+    let mut found = between_regions(facts, roots, |_| true);
+    found.retain(|node| facts.family == Family::Amdgpu && writes(facts.graph, *node));
+    found
+}
+
+/// Of the kernels that call through a pointer, and those with a parallel region whose part `counts`.
+fn between_regions(
+    facts: &Facts,
+    roots: &[Node],
+    counts: impl Fn(&[Node]) -> bool,
+) -> HashSet<Node> {
+    let (graph, mut found, mut has_pointer_call) = (facts.graph, HashSet::new(), false);
+    for part in roots.iter().filter_map(|root| of_one_thread(graph, *root)) {
         let calls_pointer = part.iter().any(|node| facts.calls_indirectly(*node));
-        let forks = uses(&part, &|used, how| how == Use::Callback && used.is_code());
-        if (calls_pointer || forks) && !uses(&part, &|used, _| used.says_all_threads_run) {
+        let forks = uses(graph, &part, |used, how| how == Use::Callback && used.is_code());
+        if calls_pointer || forks && counts(&part) {
             has_pointer_call |= calls_pointer;
             found.extend(part);
         }
     }
-    // The optimiser may find out where a pointer leads.
     let pointed_to = facts.behind_pointers.iter().filter(|_| has_pointer_call);
-    found.extend(pointed_to.flat_map(|function| graph.called_by(*function, is_looked_into)));
+    found.extend(pointed_to.flat_map(|function| same_thread(graph, *function)));
     found
+}
+
+/// What the first thread runs, if `root` is a generic kernel.
+fn of_one_thread(graph: &Graph, root: Node) -> Option<Vec<Node>> {
+    let is_kernel = graph.has_runtime() && graph.nodes[root].global.shape == Shape::Kernel;
+    let part = is_kernel.then(|| same_thread(graph, root));
+    part.filter(|part| !uses(graph, part, |used, _| used.says_all_threads_run))
+}
+
+/// Every kernel calls the runtime's functions that only read.
+fn counted(graph: &Graph, found: HashSet<Node>) -> Vec<Node> {
+    Vec::from_iter(found.into_iter().filter(|it| !graph.is_runtime(*it) || writes(graph, *it)))
+}
+
+/// Whether the optimiser may refuse to let all threads run `function`, or put that off. Of a kernel's
+/// helpers, only those that just compute are known to have no say.
+fn may_keep_generic(graph: &Graph, function: Node) -> bool {
+    let Definition { global, undefined, .. } = &graph.nodes[function];
+    let is_kernel = global.shape == Shape::Kernel;
+    let has_a_say = |used: &Global, how| {
+        let is_harmless = is_kernel && is_among(used, &FOR_ALL_THREADS);
+        how == Use::Call && is_among(used, &KNOWN_BY_NAME) && !is_harmless
+    };
+    global.has_assembly
+        || global.is_never_optimised
+        || global.writes_memory && !is_kernel
+        || undefined.iter().any(|name| !name.starts_with(b"llvm."))
+        || uses(graph, &[function], has_a_say)
+}
+
+fn uses(graph: &Graph, part: &[Node], is_sought: impl Fn(&Global, Use) -> bool) -> bool {
+    let mut uses = part.iter().flat_map(|node| &graph.nodes[*node].uses);
+    uses.any(|(used, how)| is_sought(graph.nodes[*used].global, *how))
+}
+
+fn is_among(function: &Global, beginnings: &[&str]) -> bool {
+    beginnings.iter().any(|beginning| function.name.starts_with_str(beginning))
+}
+
+fn writes(graph: &Graph, function: Node) -> bool {
+    same_thread(graph, function).iter().any(|part| graph.nodes[*part].global.writes_memory)
+}
+
+/// `function`, and what the same thread goes on to run, such as the runtime's `malloc`.
+fn same_thread(graph: &Graph, function: Node) -> Vec<Node> {
+    graph.called_by(function, |node| !is_among(graph.nodes[node].global, &KNOWN_BY_NAME))
 }

@@ -94,3 +94,38 @@ fn a_function_that_all_threads_may_come_to_run_is_told_their_numbers() {
         }
     }
 }
+
+#[test]
+fn a_teams_sequential_part_joins_other_kernels_only_if_it_could_stay_generic() {
+    let project = Project::new("amd22");
+    let declared = "#include <omp.h>\n#pragma omp begin declare target\nint helper(int *);
+        __attribute__((optnone)) static void unoptimised() {}\n#pragma omp end declare target\n";
+    let parallel = "#pragma omp target teams distribute parallel for
+        for (int i = 0; i < 9; i++) p[i] = helper(p + 9 + i);";
+    project.build("other.cpp", &format!("{declared}void other(int *p) {{\n{parallel}\n}}"));
+    for (helper, more, is_joined) in [
+        ("return *p;", "", false),
+        ("return ++*p;", "", true),
+        ("return *p + omp_get_level();", "", true),
+        ("return *p;", "if (value) unoptimised();", true),
+        ("return *p;", "if (value) asm volatile(\"s_nop 0\");", true),
+        ("return *p;", "if (value) {\n#pragma omp task\n++*p;\n}", true),
+    ] {
+        project.build(
+            "helper.cpp",
+            &declared.replace("(int *);", &format!("(int *p) {{ {helper} }}")),
+        );
+        let teams = format!(
+            "#pragma omp target\n{{ int value = helper(p);\n#ifdef __AMDGPU__\n{more}\n#endif
+            #pragma omp parallel for\nfor (int i = 0; i < 9; i++) p[i] = value; }}"
+        );
+        project.build(
+            "main.cpp",
+            &format!("{declared}int main(int, char **a) {{ int *p = (int *)a;\n{teams}\n}}"),
+        );
+        project.link("main.o other.o helper.o -o app").quietly();
+        let units = project.json("explain")["images"][0]["units"].as_u64().unwrap();
+        // One unit holds the data.
+        assert_eq!(units, if is_joined { 2 } else { 3 }, "{helper} {more}");
+    }
+}

@@ -1,7 +1,8 @@
-// Two kernels allocate, which keeps the first one generic in the whole program. Alone, all its threads
-// run the sequential part, and only one may count a step.
-//! needs more on amd*: 32 registers, as the thread's number is passed in the last of those
-//! needs more by kernel on amd*: the same
+// Two kernels allocate, which keeps the first one generic. With all its threads running the
+// sequential part, LLVM would have each of them count a step.
+//! same as stock on amd22*: the runtime's allocator must have all its callers
+//! needs more on amd19: 32 registers, as the thread's number is passed in the last of those
+//! needs more by kernel on amd19: the same
 //! needs more on nv*: 37 registers for 26, as with stock if the kernel is alone; its region is called by name
 //! needs more by kernel on nv*: the same
 //! prints: 256 1 0

@@ -1,7 +1,8 @@
 // To OpenMP's optimiser, an atomic load is a write. In a function that two kernels call, it keeps the
 // first one generic.
+//! same as stock on cpu* amd22* nv*: the function must have all its callers
 //! needs more on amd19: 32 registers, as the thread's number is passed in the last of those
-//! needs more by kernel on amd*: the same
+//! needs more by kernel on amd19: the same
 //! prints: 256 1
 #include <stdio.h>
 #pragma omp begin declare target

@@ -1,4 +1,5 @@
 // A function that writes nothing decides whether a kernel does what keeps it generic.
+//! same as stock: the function must have all its callers
 //! prints: 256 1
 //! file: choice.cpp
 #pragma omp begin declare target

@@ -1,6 +1,7 @@
 // A kernel reaches its parallel region through a pointer, after a function that another kernel calls.
-//! needs more on amd*: 32 registers, as the thread's number is passed in the last of those
-//! needs more by kernel on amd*: the same
+//! same as stock on cpu* amd22* nv*: the function must have all its callers
+//! needs more on amd19: 32 registers, as the thread's number is passed in the last of those
+//! needs more by kernel on amd19: the same
 //! prints: 256 256 1
 //! file: library.cpp
 #pragma omp begin declare target

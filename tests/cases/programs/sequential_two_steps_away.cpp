@@ -1,8 +1,9 @@
-// In the whole program, a parallel kernel keeps a serial one generic, and that keeps a third generic, by
-// the functions that they share. Alone, all threads of the third reach its sequential atomic.
+// A parallel kernel keeps a serial one generic, and that keeps a third generic, by the functions that
+// they share. Otherwise all threads of the third would run its sequential atomic.
 //! not on cpu*: its kernels have no modes
+//! same as stock on amd22* nv*: no kernel may change its mode
 //! needs more on amd19: 32 registers, as the thread's number is passed in the last of those
-//! needs more by kernel on amd*: the same
+//! needs more by kernel on amd19: the same
 //! prints: 1 256 256 7 0
 //! file: pool.cpp
 #pragma omp begin declare target

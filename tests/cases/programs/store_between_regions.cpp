@@ -1,7 +1,8 @@
-// A team's first thread loads and stores in a function that another kernel calls too. In a unit, all
-// threads run it, and only one may store.
-//! needs more on amd*: 32 registers, as the thread's number is passed in the last of those
-//! needs more by kernel on amd*: the same
+// A team's first thread loads and stores in a function that another kernel calls too. If all threads
+// ran it, some would load after the store.
+//! same as stock on cpu* amd22* nv*: the function must have all its callers
+//! needs more on amd19: 32 registers, as the thread's number is passed in the last of those
+//! needs more by kernel on amd19: the same
 //! prints: 256 256 256
 //! file: reserve.cpp
 #pragma omp begin declare target
