@@ -3,14 +3,14 @@
 //! Stock has clang link each image. So offlink builds the same clang command, and has clang print
 //! what it would run. Optimisation levels, features, libraries and vendors' options follow from that.
 
+mod host_libraries;
+
 use super::command::{Command, MODULES, Ptxas};
-use crate::args::linker::Role;
 use crate::args::{Request, Scoped, response};
 use crate::cache::{Footprint, Traced};
 use crate::exec::{self, joined};
-use crate::format::FileType;
 use crate::format::target::Family;
-use crate::input::files::{self, InputFile};
+use crate::input::files::InputFile;
 use crate::input::group::Group;
 use crate::kinds;
 use crate::session::Session;
@@ -19,7 +19,6 @@ use crate::toolchain::libraries::dirs_in;
 use crate::toolchain::{environment, find_cuda_tool};
 use anyhow::{Context, Result};
 use bstr::{BString, ByteSlice};
-use hashbrown::{HashMap, HashSet};
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
@@ -144,7 +143,7 @@ impl Driver<'_> {
             // A linker searches the libraries again after its own LTO, which units do not have.
             let searches_again = has_bitcode && !toolchain.profile.lto_in_wrapper;
             args.extend(searches_again.then(|| "-Wl,--start-group".into()));
-            args.extend(self.host_libraries());
+            args.extend(host_libraries::args(self));
             args.extend(searches_again.then(|| "-Wl,--end-group".into()));
         }
         let level = device.opt_level.as_deref().or((toolchain.major <= 20).then_some("O2"));
@@ -170,55 +169,6 @@ impl Driver<'_> {
         let is_ours = |arg: &&OsString| *arg == "-v" || arg.as_bytes().starts_with(b"-save-temps");
         args.extend(Scoped::select(&device.compiler, target).filter(|arg| !is_ours(arg)).cloned());
         args.push("-Qunused-arguments".into());
-        args
-    }
-
-    /// A CPU image may call anything that the program's libraries have. Unlike stock, it takes no
-    /// archive with device code whole: that would add the host's copy of every device function.
-    fn host_libraries(&self) -> Vec<OsString> {
-        let is_library = |path: &Path| {
-            matches!(
-                files::watched_type(path, self.session.watch),
-                Ok(FileType::Archive | FileType::Linked)
-            )
-        };
-        let with_device_code: HashSet<_> =
-            self.group.modules.iter().map(|module| &self.inputs[module.input].path).collect();
-        let mut by_arg = HashMap::<_, Vec<_>>::new();
-        for file in self.inputs.iter().filter(|file| is_library(&file.path)) {
-            by_arg.entry(file.arg.or(file.script_arg)).or_default().push(file);
-        }
-        let under = |option: &str, words: Vec<OsString>| {
-            [vec![joined("--", option)], words, vec![joined("--no-", option)]].concat()
-        };
-        // Not by its path: stock's image prefers a shared library, even under `-Bstatic`.
-        let words_for = |words: Vec<OsString>, files: &[&InputFile]| match files {
-            [file] if with_device_code.contains(&file.path) => under("as-needed", words),
-            [file] if file.arg.is_some() && !file.is_lazy() => under("whole-archive", words),
-            _ => {
-                let is_whole =
-                    |it: &&&InputFile| !it.is_lazy() && !with_device_code.contains(&it.path);
-                let of_script = files.iter().filter(is_whole);
-                let whole =
-                    of_script.flat_map(|it| under("whole-archive", vec![(&it.path).into()]));
-                whole.chain(words).collect()
-            }
-        };
-        let mut args = Vec::new();
-        for (number, arg) in self.request.host.args.iter().enumerate() {
-            match arg.role {
-                Role::SearchDir => args.extend(["-L".into(), arg.value.clone()]),
-                // Only for the linker: clang would look for GCC there, which need not be.
-                Role::Sysroot => args.extend(["-Xlinker".into(), joined("--sysroot=", &arg.value)]),
-                Role::Input | Role::MaybeInput if !is_library(arg.path()) => {}
-                Role::Input | Role::MaybeInput | Role::Library | Role::Rpath => {
-                    let files = by_arg.remove(&Some(number)).unwrap_or_default();
-                    let words = words_for(arg.words.clone(), &files);
-                    args.extend(words.into_iter().flat_map(|word| ["-Xlinker".into(), word]));
-                }
-                _ => {}
-            }
-        }
         args
     }
 
