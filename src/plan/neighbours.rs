@@ -6,7 +6,7 @@
 use super::facts::Facts;
 use super::graph::Node;
 use crate::format::target::Family;
-use crate::ir::Shape;
+use crate::ir::{Shape, Use};
 use crate::obstacle::{Obstacle, Refusal};
 use hashbrown::HashSet;
 use std::collections::{BTreeMap, BTreeSet};
@@ -27,18 +27,23 @@ fn may_join_block(facts: &Facts, node: Node) -> bool {
 /// The memory that a function behind a pointer may use only through others. Up to LLVM 19, a kernel
 /// gets that only by luck: if its neighbours, and the variables' names, put it into the block.
 pub fn overlooked(facts: &Facts) -> Vec<Node> {
-    let has_any = facts.leads_to(|node| facts.is_per_launch(node));
+    let (graph, has_any) = (facts.graph, facts.leads_to(|node| facts.is_per_launch(node)));
     let of = |function: &Node| {
+        let reached = graph.reach([*function], |node| has_any[node]);
         // A callee with no other caller comes to name what it is passed.
         let stays_own = |node: &Node| {
-            !facts.graph.nodes[*function].global.passes_pointers
-                && facts.users[*node].iter().any(|(user, _)| user == function)
+            let mut users = facts.users[*node].iter().map(|(user, _)| user);
+            !graph.nodes[*function].global.passes_pointers
+                && users.all(|user| user == function || !reached.contains(user))
         };
-        let mut found = facts.graph.reach([*function], |node| has_any[node]);
-        found.retain(|node| facts.is_per_launch(*node) && !stays_own(node));
-        found
+        let found = reached.iter().filter(|node| facts.is_per_launch(**node) && !stays_own(node));
+        Vec::from_iter(found.copied())
     };
-    facts.behind_pointers.iter().flat_map(of).collect()
+    // The runtime calls a task through a pointer.
+    let makers = graph.find(b"__kmpc_omp_task_alloc").into_iter().flat_map(|it| &facts.users[it]);
+    let given = makers.flat_map(|(maker, _)| &graph.nodes[*maker].uses);
+    let tasks = given.filter(|(used, how)| *how == Use::Callback && graph.nodes[*used].is_code());
+    facts.behind_pointers.iter().chain(tasks.map(|(task, _)| task)).flat_map(of).collect()
 }
 
 /// The OpenMP runtime's memory is overlooked in ordinary programs, such as those with a local array
