@@ -36,6 +36,27 @@ pub fn inseparable(facts: &Facts, unbounded: &HashSet<Entry>) -> HashSet<Node> {
     found.into_iter().map(|node| graph.original(node)).collect()
 }
 
+/// OpenMP's optimiser runs before unused variables go. So in the whole program, it does not know the
+/// callers of what those point to, nor the kernels that reach what that calls.
+pub fn behind_unused_tables(facts: &Facts) -> HashSet<Node> {
+    let graph = facts.graph;
+    if !graph.has_runtime() {
+        return HashSet::new();
+    }
+    let live: HashSet<_> = facts.live.iter().collect();
+    let is_unused_table = |node: &Node| {
+        let Definition { global, module, .. } = graph.nodes[*node];
+        // Of a module with a summary, LTO takes only what is used.
+        global.shape == Shape::Variable
+            && !live.contains(node)
+            && !graph.summaries[module].is_linked_last
+    };
+    let is_own = |node: Node| !graph.is_runtime(node);
+    let reached = graph.reach((0..graph.nodes.len()).filter(is_unused_table), is_own).into_iter();
+    let is_function = |node: &Node| graph.nodes[*node].global.shape == Shape::Function;
+    reached.filter(|node| is_own(*node) && is_function(node)).map(|it| graph.original(it)).collect()
+}
+
 /// The functions that something calls by name, and that have another user, or are exported.
 fn called_from_several(facts: &Facts) -> HashSet<Node> {
     let (graph, mut first_users) = (facts.graph, HashMap::new());

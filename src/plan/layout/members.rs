@@ -57,6 +57,7 @@ impl Layout<'_> {
         let sequential = sequential::may_need_thread_number(self.facts, roots);
         members.extend(others.map(|node| Member {
             may_need_thread_number: sequential.contains(node),
+            is_in_unused_table: self.facts.behind_unused_tables.contains(&graph.original(*node)),
             ..self.member(unit, *node)
         }));
         members.extend(self.dynamic_memory(&reached, &members));
