@@ -546,6 +546,23 @@ fn a_cpu_image_gets_the_host_libraries_that_stocks_gets() {
 }
 
 #[test]
+fn a_cpu_image_keeps_an_archives_shared_twin_if_a_later_archive_needs_it() {
+    let project = Project::sample("cpu19-lto");
+    project.write("base.c", "int base() { return 42; }");
+    project.write("model.c", "int base(); int model() { return base(); }");
+    project.run("cc -fPIC -c base.c model.c");
+    project.run("cc -shared base.o -o libbase.so");
+    project.build("unused.cpp", "int unused() { return 0; }");
+    project.run("ar rcs libbase.a base.o unused.o");
+    project.run("ar rcs libmodel.a model.o");
+    let caller = PART.replace("x *= 2", "x = model()");
+    let declared = "extern \"C\" int model();\n#pragma omp declare target(model)";
+    project.build("part.cpp", &format!("{declared}\n{caller}"));
+    let libraries = "-Wl,-u,base,-rpath,. -L. -Wl,-Bstatic -lbase -lmodel -Wl,-Bdynamic";
+    works(&project, &format!("main.o part.o {libraries}"));
+}
+
+#[test]
 fn a_cpu_image_takes_no_member_for_a_later_shared_library() {
     for config in ["cpu19-lto", "cpu22"] {
         let project = Project::sample(config);

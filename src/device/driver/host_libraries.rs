@@ -14,12 +14,19 @@ pub fn args(Driver { session, request, group, inputs }: &Driver) -> Vec<OsString
     let is_library = |path: &Path| {
         matches!(files::watched_type(path, session.watch), Ok(FileType::Archive | FileType::Linked))
     };
-    let with_device_code = group.modules.iter().map(|module| &inputs[module.input].path).collect();
+    let with_device_code: HashSet<_> =
+        group.modules.iter().map(|module| &inputs[module.input].path).collect();
     let mut archives = HashMap::<_, Vec<_>>::new();
     for file in inputs.iter().filter(|file| is_library(&file.path)) {
         archives.entry(file.arg.or(file.script_arg)).or_default().push(file);
     }
-    let mut args = Vec::new();
+    let to_linker = |words: Vec<OsString>| words.into_iter().flat_map(|it| ["-Xlinker".into(), it]);
+    // Under `-Bstatic`, the program may do without such a twin, so the image must not load it in vain.
+    let has_shared_twin = |file: &InputFile| {
+        with_device_code.contains(&file.path)
+            && session.watch.is_file(&file.path.with_extension("so"))
+    };
+    let (mut args, mut twins) = (Vec::new(), Vec::new());
     for (number, arg) in request.host.args.iter().enumerate() {
         match arg.role {
             Role::SearchDir => args.extend(["-L".into(), arg.value.clone()]),
@@ -27,14 +34,27 @@ pub fn args(Driver { session, request, group, inputs }: &Driver) -> Vec<OsString
             Role::Sysroot => args.extend(["-Xlinker".into(), joined("--sysroot=", &arg.value)]),
             Role::Input | Role::MaybeInput if !is_library(arg.path()) => {}
             Role::Input | Role::MaybeInput | Role::Library | Role::Rpath => {
-                let archives = archives.remove(&Some(number)).unwrap_or_default();
-                let words = for_linker(arg.words.clone(), &archives, &with_device_code);
-                args.extend(words.into_iter().flat_map(|word| ["-Xlinker".into(), word]));
+                let words = arg.words.clone();
+                args.extend(to_linker(
+                    match archives.get(&Some(number)).map_or(&[][..], Vec::as_slice) {
+                        [file] if arg.role == Role::Library && has_shared_twin(file) => {
+                            twins.extend(under("as-needed", words.clone()));
+                            under("as-needed", words)
+                        }
+                        archives => for_linker(words, archives, &with_device_code),
+                    },
+                ));
             }
             _ => {}
         }
     }
+    // A later archive may need one.
+    args.extend(to_linker(twins));
     args
+}
+
+fn under(option: &str, words: Vec<OsString>) -> Vec<OsString> {
+    [vec![joined("--", option)], words, vec![joined("--no-", option)]].concat()
 }
 
 /// The user's `words` lead the host link to `archives`. Stock's image goes by the words too, so it
@@ -45,12 +65,8 @@ fn for_linker(
     archives: &[&InputFile],
     with_device_code: &HashSet<&PathBuf>,
 ) -> Vec<OsString> {
-    let under = |option: &str, words: Vec<OsString>| {
-        [vec![joined("--", option)], words, vec![joined("--no-", option)]].concat()
-    };
     let is_whole = |file: &InputFile| !file.is_lazy() && !with_device_code.contains(&file.path);
     match archives {
-        [file] if with_device_code.contains(&file.path) => under("as-needed", words),
         [file] if file.arg.is_some() && is_whole(file) => under("whole-archive", words),
         of_script => {
             let whole = of_script.iter().filter(|file| is_whole(file));
