@@ -34,6 +34,8 @@ pub enum Need {
     Always,
     /// A member of a plain device library: if it defines a symbol that is still undefined.
     IfReferenced,
+    /// The same, once all others have had their turn.
+    IfStillReferenced,
     /// A member with offload code, which the host link may take: also if it has something that the
     /// host could use.
     IfOfUse,
@@ -84,7 +86,7 @@ impl Taken<'_> {
         match candidate.need {
             Need::Always => true,
             _ if new().any(|symbol| self.needed.contains(&symbol.name)) => true,
-            Need::IfReferenced => false,
+            Need::IfReferenced | Need::IfStillReferenced => false,
             Need::UnlessRepeated => may_repeat() || !meets(true),
             _ if meets(true) => may_repeat() && (registers_new() || self.seems_wanted(candidate)),
             Need::IfOfUse => is_of_use(),
@@ -117,8 +119,9 @@ pub fn select(candidates: &[Candidate], roots: &[BString]) -> Vec<usize> {
     let mut taken = Taken { needed: roots.iter().collect(), ..Taken::default() };
     let (mut order, mut is_taken) = (Vec::new(), vec![false; candidates.len()]);
     // A candidate is looked at again whenever one of its symbols comes to be needed or defined.
-    let mut to_look_at: BTreeSet<_> = (0..candidates.len()).collect();
-    while let Some(number) = to_look_at.pop_first() {
+    let turn = |number: usize| (candidates[number].need == Need::IfStillReferenced, number);
+    let mut to_look_at: BTreeSet<_> = (0..candidates.len()).map(turn).collect();
+    while let Some((_, number)) = to_look_at.pop_first() {
         let candidate = &candidates[number];
         if is_taken[number] || !taken.wants(candidate) {
             continue;
@@ -137,7 +140,8 @@ pub fn select(candidates: &[Candidate], roots: &[BString]) -> Vec<usize> {
                 .extend((symbol.is_exclusive() && !candidate.is_bitcode).then_some(&symbol.name));
             *taken.defined.entry(&symbol.name).or_default() |= symbol.is_strong_definition();
         }
-        to_look_at.extend(changed.into_iter().filter_map(|name| definers.get(name)).flatten());
+        let affected = changed.into_iter().filter_map(|name| definers.get(name)).flatten();
+        to_look_at.extend(affected.copied().map(turn));
     }
     order
 }

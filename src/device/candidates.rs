@@ -57,17 +57,22 @@ pub fn allows_duplicates(link: &ImageLink) -> bool {
     link.command.lto.is_the_wrappers || link.family == Family::Nvptx
 }
 
-/// For each strong definition, the module whose own a host linker would take.
-fn hosts_choices<'a>(link: &ImageLink, symbols: &'a [Vec<Symbol>]) -> HashMap<&'a BString, usize> {
+/// The numbers of the modules, in the order in which a host linker prefers their definitions.
+pub fn hosts_order(link: &ImageLink) -> Vec<usize> {
     let mut order = Vec::from_iter(0..link.modules.len());
     order.sort_by_key(|it| {
         (link.modules[*it].is_lazy(), *it >= link.extracted, link.modules[*it].input)
     });
+    order
+}
+
+/// For each strong definition, the module whose own a host linker would take.
+fn hosts_choices<'a>(link: &ImageLink, symbols: &'a [Vec<Symbol>]) -> HashMap<&'a BString, usize> {
     let definitions = |number: usize| {
         let exclusive = symbols[number].iter().filter(|symbol| symbol.is_exclusive());
         exclusive.map(move |symbol| (&symbol.name, number))
     };
-    order.into_iter().rev().flat_map(definitions).collect()
+    hosts_order(link).into_iter().rev().flat_map(definitions).collect()
 }
 
 /// One for each of the link's modules.
@@ -89,7 +94,7 @@ pub fn candidates<'a>(
             _ if !module.is_lazy() => Need::Always,
             _ if unwanted.twice.contains(&number) => Need::IfReferenced,
             (true, false) if link.command.allows_duplicates() => Need::Always,
-            _ if !module.is_member() && is_overridden(number) => Need::IfReferenced,
+            _ if !module.is_member() && is_overridden(number) => Need::IfStillReferenced,
             (false, _) if module.label().kind == OffloadKind::None => Need::IfReferenced,
             (true, false) => Need::UnlessRepeated,
             (true, true) => Need::IfOfUseOrStronger,

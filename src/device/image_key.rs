@@ -62,7 +62,7 @@ impl ImageLink<'_> {
         Ok(key
             .field("target", &self.target)
             .field("version", &self.session.toolchain.major)
-            .field("modules", &(modules, self.extracted))
+            .field("modules", &(modules, self.extracted, super::candidates::hosts_order(self)))
             .field("tools", &tools)
             .field("link options", &Vec::from_iter(options))
             .field(

@@ -418,3 +418,27 @@ fn a_member_may_repeat_a_definition_if_the_device_linker_is_told_so() {
         }
     }
 }
+
+#[test]
+fn the_first_of_two_libraries_gives_a_function_however_each_is_spelled() {
+    let project = Project::new("cpu22-lto");
+    let main = "#include <stdio.h>\n".to_owned()
+        + &declared("int value();")
+        + "int main() { int x;\n#pragma omp target map(x)\nx = value();
+           printf(\"%d %d\", value(), x); }";
+    project.build("main.cpp", &main);
+    for number in [1, 2] {
+        let source = declared(&format!("int value() {{ return {number}; }}"));
+        project.build(&format!("{number}.cpp"), &source);
+        project.run(&format!("ar rcs lib{number}.a {number}.o"));
+    }
+    // One cache serves all, and the first two differ only in their order.
+    for (libraries, printed) in [
+        ("-Wl,--start-lib 2.o -Wl,--end-lib lib1.a", "2 2"),
+        ("lib1.a -Wl,--start-lib 2.o -Wl,--end-lib", "1 1"),
+        ("lib1.a -Wl,--push-state,--whole-archive,--pop-state lib2.a", "1 1"),
+    ] {
+        project.link(&format!("main.o {libraries} -o app")).passes();
+        assert_eq!(project.output_of("app"), printed, "{libraries}");
+    }
+}
