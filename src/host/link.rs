@@ -163,7 +163,9 @@ impl HostLink<'_> {
 
     pub(super) fn is_input(&self, output: &Path) -> bool {
         let (name, Ok(real)) = (output.file_name(), output.canonicalize()) else { return false };
-        let args = self.request.host.args.iter().filter(|arg| arg.role != Role::Output);
+        let may_be_read =
+            [Role::Input, Role::MaybeInput, Role::Script, Role::ReadsFile, Role::Unknown];
+        let args = self.request.host.args.iter().filter(|arg| may_be_read.contains(&arg.role));
         let mut inputs =
             args.map(|arg| arg.path()).chain(self.inputs.files.iter().map(|f| &*f.path));
         inputs

@@ -143,3 +143,14 @@ fn a_variable_that_the_program_copies_keeps_all_its_names() {
     let inputs = format!("{INPUTS} set.o -no-pie");
     assert_eq!(compare(&project, &inputs, |_| ()), ("40 42".into(), vec![true]));
 }
+
+#[test]
+fn an_old_output_that_is_named_like_a_library_changes_nothing() {
+    let project = Project::sample("cpu22-lto");
+    let link = || {
+        project.offlink("cache clear").passes();
+        project.link("main.o part.o -fuse-ld=bfd -lm -o m").passes();
+        project.read("m")
+    };
+    assert!(link() == link());
+}
