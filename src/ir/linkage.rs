@@ -18,7 +18,10 @@ impl Member {
                 (Linkage::Weak, Visibility::Hidden, Address::Significant)
             }
             // A linker leaves out what is internal and unused, but makes this internal by itself.
-            Role::Private { naming: Naming::Awaited, .. } if is_for_linker => {
+            Role::Private { naming, .. }
+                if is_for_linker
+                    && (naming == Naming::Awaited || self.is_unused && !global.is_local()) =>
+            {
                 (Linkage::External, Visibility::Hidden, own.address)
             }
             Role::Private { unnamed_addr, .. } => (

@@ -5,8 +5,8 @@ use super::listing::{Listing, Table};
 use super::names::Names;
 use super::writer::Writer;
 use super::{
-    Entry, Flags, Global, Member, Part, RESERVED_PREFIX, Role, Shape, StandIns, Summary, Unit,
-    WORKGROUP_MEMORY, by_name, dispatch, lexer, metadata, priorities, scaffold,
+    Entry, Flags, Global, Member, Part, Role, Shape, StandIns, Summary, Unit, WORKGROUP_MEMORY,
+    by_name, dispatch, lexer, metadata, priorities, scaffold,
 };
 use crate::format::target::Family;
 use bstr::{BString, ByteSlice};
@@ -55,7 +55,6 @@ pub fn render(unit: &Unit, sources: &Sources) -> Rendered {
         renderer.member(member);
     }
     renderer.structors();
-    renderer.unused_table();
     renderer.skeleton();
     renderer.launchers();
     for entry in declarations {
@@ -218,21 +217,6 @@ impl<'a> Renderer<'a> {
             let (name, text) = by_name::launcher(number, attributes, &callee, self.has_skeleton());
             self.writer.put(text);
             self.exposed.push(name);
-        }
-    }
-
-    fn unused_table(&mut self) {
-        let listed = self.unit.members.iter().filter(|member| member.is_in_unused_table);
-        let names: Vec<_> =
-            listed.map(|member| &self.writer.globals[&member.entry()][..]).collect();
-        if !names.is_empty() {
-            // A linker leaves out what is internal and unused, but makes this internal by itself.
-            let linkage = if self.sources.is_for_linker { "hidden" } else { "internal" };
-            let (count, entries) = (names.len(), bstr::join(", ptr ", names).as_bstr().to_string());
-            let value = format!("[{count} x ptr] [ptr {entries}]");
-            self.writer.put(format!(
-                "@{RESERVED_PREFIX}unused = {linkage} addrspace(1) constant {value}\n"
-            ));
         }
     }
 

@@ -45,8 +45,8 @@ pub struct Member {
     pub launches: Vec<BString>,
     /// For an AMD function: whether the optimiser may make it ask for that.
     pub may_need_thread_number: bool,
-    /// For a function: whether the unit points to it in vain, as the whole program does.
-    pub is_in_unused_table: bool,
+    /// Whether it is there only for the optimiser to see.
+    pub is_unused: bool,
 }
 
 impl Member {
@@ -59,7 +59,7 @@ impl Member {
             promoted: None,
             launches: Vec::new(),
             may_need_thread_number: false,
-            is_in_unused_table: false,
+            is_unused: false,
         }
     }
 

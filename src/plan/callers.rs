@@ -36,25 +36,15 @@ pub fn inseparable(facts: &Facts, unbounded: &HashSet<Entry>) -> HashSet<Node> {
     found.into_iter().map(|node| graph.original(node)).collect()
 }
 
-/// OpenMP's optimiser runs before unused variables go. So in the whole program, it does not know the
-/// callers of what those point to, nor the kernels that reach what that calls.
-pub fn behind_unused_tables(facts: &Facts) -> HashSet<Node> {
-    let graph = facts.graph;
-    if !graph.has_runtime() {
-        return HashSet::new();
-    }
-    let live: HashSet<_> = facts.live.iter().collect();
-    let is_unused_table = |node: &Node| {
-        let Definition { global, module, .. } = graph.nodes[*node];
-        // Of a module with a summary, LTO takes only what is used.
-        global.shape == Shape::Variable
-            && !live.contains(node)
-            && !graph.summaries[module].is_linked_last
-    };
-    let is_own = |node: Node| !graph.is_runtime(node);
-    let reached = graph.reach((0..graph.nodes.len()).filter(is_unused_table), is_own).into_iter();
-    let is_function = |node: &Node| graph.nodes[*node].global.shape == Shape::Function;
-    reached.filter(|node| is_own(*node) && is_function(node)).map(|it| graph.original(it)).collect()
+/// The kernels and functions that OpenMP's optimiser may get wrong, if it knows more than stock's.
+pub fn at_risk_from_openmp(facts: &Facts) -> HashSet<Node> {
+    let (graph, allocates) = (facts.graph, leads_to_allocation(facts));
+    let is_kernel = |node: &Node| graph.nodes[*node].global.shape == Shape::Kernel;
+    let of_mode = sequential::deciding_a_mode(facts).into_iter().filter(is_kernel);
+    let allocating = facts.roots.iter().copied().filter(|root| allocates[*root]);
+    let recursive = stack::in_recursion(facts).into_iter();
+    let with_locals = recursive.filter(|node| facts.moves_locals_off_the_stack(*node));
+    of_mode.chain(allocating).chain(with_locals).map(|node| graph.original(node)).collect()
 }
 
 /// The functions that something calls by name, and that have another user, or are exported.
@@ -157,14 +147,7 @@ fn inlined_with<'a>(graph: &Graph<'a>, function: Node) -> Vec<&'a Global> {
 /// In a loop, the stack then grows without end.
 fn around_heap_allocations(facts: &Facts, is_shared: &impl Fn(&Node) -> bool) -> Vec<Node> {
     let graph = facts.graph;
-    let is_openmp = graph.has_runtime() || facts.family == Family::Cpu;
-    let is_allocator = |name: &BString| ALLOCATORS.iter().any(|known| name.starts_with_str(known));
-    let allocates = |node: Node| {
-        let Definition { undefined, global, .. } = &graph.nodes[node];
-        let mut names = undefined.iter().copied().chain([&global.name]);
-        is_openmp && !graph.is_runtime(node) && names.any(is_allocator)
-    };
-    let leads_there = facts.leads_to(allocates);
+    let leads_there = leads_to_allocation(facts);
     let allocating = facts.roots.iter().copied().filter(|root| leads_there[*root]);
     // Anything that such a kernel calls may work the size out, or be given the memory.
     let called = |roots: &[Node]| {
@@ -173,6 +156,18 @@ fn around_heap_allocations(facts: &Facts, is_shared: &impl Fn(&Node) -> bool) ->
         found
     };
     spread(facts, called(&Vec::from_iter(allocating)), is_shared, called)
+}
+
+fn leads_to_allocation(facts: &Facts) -> Vec<bool> {
+    let graph = facts.graph;
+    let is_openmp = graph.has_runtime() || facts.family == Family::Cpu;
+    let is_allocator = |name: &BString| ALLOCATORS.iter().any(|known| name.starts_with_str(known));
+    let allocates = |node: Node| {
+        let Definition { undefined, global, .. } = &graph.nodes[node];
+        let mut names = undefined.iter().copied().chain([&global.name]);
+        is_openmp && !graph.is_runtime(node) && names.any(is_allocator)
+    };
+    facts.leads_to(allocates)
 }
 
 /// What the optimiser learns from a function's other callers depends on their own functions in turn.

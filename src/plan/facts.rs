@@ -2,6 +2,7 @@
 
 use super::fragile::Fragile;
 use super::graph::{Definition, Graph, Node};
+use super::unused::Unused;
 use super::{Program, callers, checks, neighbours, stack};
 use crate::format::target::Family;
 use crate::ir::priorities::CONSTRUCTORS;
@@ -37,9 +38,9 @@ pub struct Facts<'a> {
     pub is_entangled: Vec<bool>,
     /// The functions to which a call through a pointer may lead.
     pub behind_pointers: Vec<Node>,
-    /// Twins are given by their originals.
-    pub behind_unused_tables: HashSet<Node>,
-    /// The work-group memory that this LLVM would not give the kernels which make such calls.
+    pub unused: Unused,
+    /// The work-group memory that this LLVM would not give the kernels which make such calls. For
+    /// memory of an open size, it is the function.
     pub overlooked: Vec<Node>,
     /// Whether its stack seems to have no bound.
     pub has_no_bound: Vec<bool>,
@@ -67,7 +68,7 @@ impl<'a> Facts<'a> {
             is_addressed: vec![false; count],
             is_entangled: vec![false; count],
             behind_pointers: Vec::new(),
-            behind_unused_tables: HashSet::new(),
+            unused: Unused::default(),
             overlooked: Vec::new(),
             has_no_bound: Vec::new(),
             has_open_memory: Vec::new(),
@@ -158,7 +159,7 @@ impl<'a> Facts<'a> {
         if program.is_optimised {
             self.fragile = Fragile::find(self, program.unbounded);
             self.inseparable = callers::inseparable(self, program.unbounded);
-            self.behind_unused_tables = callers::behind_unused_tables(self);
+            self.unused = Unused::find(self);
         }
         if program.overlooks_memory && self.family == Family::Amdgpu {
             self.overlooked = neighbours::overlooked(self);

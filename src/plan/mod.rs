@@ -16,6 +16,7 @@ mod layout;
 mod neighbours;
 mod sequential;
 mod stack;
+mod unused;
 
 pub use cuts::Cutting;
 pub use grouping::Grain;
@@ -75,7 +76,7 @@ pub fn plan(program: &Program, grain: Grain, cutting: &Cutting) -> Result<Plan, 
     let facts = Facts::gather(&graph, program)?;
     let cuts = cuts::Cuts::choose(&facts, grain, cutting);
     let layout = layout::Layout::new(program, &facts, &cuts, grain);
-    neighbours::check(&facts, layout.shared_roots(), &cuts.memory)?;
+    neighbours::check(&facts, layout.shared_roots(), &cuts)?;
     let units = layout.units();
     if units.is_empty() {
         return Err(Obstacle::NoKernels.into());

@@ -3,6 +3,7 @@
 //! For AMD GPUs, it puts the variables that functions use into one block where it can, and each
 //! kernel that needs one of them gets all. Which go into the block depends on the module's kernels.
 
+use super::cuts::Cuts;
 use super::facts::Facts;
 use super::graph::Node;
 use crate::format::target::Family;
@@ -37,7 +38,11 @@ pub fn overlooked(facts: &Facts) -> Vec<Node> {
                 && users.all(|user| user == function || !reached.contains(user))
         };
         let found = reached.iter().filter(|node| facts.is_per_launch(**node) && !stays_own(node));
-        Vec::from_iter(found.copied())
+        let definition = &graph.nodes[*function];
+        let leaves_open_memory = facts.has_open_memory[*function]
+            && (definition.global.passes_pointers
+                || definition.uses.iter().any(|(used, _)| facts.has_open_memory[*used]));
+        Vec::from_iter(found.copied().chain(leaves_open_memory.then_some(*function)))
     };
     // The runtime calls a task through a pointer.
     let makers = graph.find(b"__kmpc_omp_task_alloc").into_iter().flat_map(|it| &facts.users[it]);
@@ -81,10 +86,11 @@ pub fn alike(facts: &Facts, roots: &[Node]) -> Vec<Vec<Node>> {
 }
 
 /// Refuses where a kernel could lack memory, or one whose launch adds memory could get more of its own
-/// than with stock. `laid_out` is the callees' memory, for which the optimised units are checked.
-pub fn check(facts: &Facts, shared_unit: &[Node], laid_out: &[Node]) -> Result<(), Refusal> {
-    let graph = facts.graph;
-    let is_lost = |node: &&Node| !laid_out.contains(node) && !graph.is_runtime(**node);
+/// than with stock. For the callees' memory, the optimised units are checked.
+pub fn check(facts: &Facts, shared_unit: &[Node], cuts: &Cuts) -> Result<(), Refusal> {
+    let (graph, laid_out) = (facts.graph, &cuts.memory);
+    let is_lost =
+        |node: &&Node| !laid_out.contains(node) && !cuts.has(**node) && !graph.is_runtime(**node);
     if let Some(node) = facts.overlooked.iter().find(is_lost) {
         return Err(Obstacle::OverlookedMemory.in_module(graph.nodes[*node].module));
     }

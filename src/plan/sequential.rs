@@ -70,9 +70,14 @@ fn of_one_thread(graph: &Graph, root: Node) -> Option<Vec<Node>> {
     part.filter(|part| !uses(graph, part, |used, _| used.says_all_threads_run))
 }
 
-/// Every kernel calls the runtime's functions that only read.
 fn counted(graph: &Graph, found: HashSet<Node>) -> Vec<Node> {
-    Vec::from_iter(found.into_iter().filter(|it| !graph.is_runtime(*it) || writes(graph, *it)))
+    Vec::from_iter(found.into_iter().filter(|node| has_a_say(graph, *node)))
+}
+
+/// Whether its other users matter. Every kernel calls the runtime's functions that only read.
+pub fn has_a_say(graph: &Graph, node: Node) -> bool {
+    let global = graph.nodes[node].global;
+    !graph.is_runtime(node) || !is_among(global, &KNOWN_BY_NAME) && writes(graph, node)
 }
 
 /// Whether the optimiser may refuse to let all threads run `function`, or put that off. Of a kernel's
@@ -80,7 +85,7 @@ fn counted(graph: &Graph, found: HashSet<Node>) -> Vec<Node> {
 fn may_keep_generic(graph: &Graph, function: Node) -> bool {
     let Definition { global, undefined, .. } = &graph.nodes[function];
     let is_kernel = global.shape == Shape::Kernel;
-    let has_a_say = |used: &Global, how| {
+    let is_for_one_thread = |used: &Global, how| {
         let is_harmless = is_kernel && is_among(used, &FOR_ALL_THREADS);
         how == Use::Call && is_among(used, &KNOWN_BY_NAME) && !is_harmless
     };
@@ -88,7 +93,7 @@ fn may_keep_generic(graph: &Graph, function: Node) -> bool {
         || global.is_never_optimised
         || global.writes_memory && !is_kernel
         || undefined.iter().any(|name| !name.starts_with(b"llvm."))
-        || uses(graph, &[function], has_a_say)
+        || uses(graph, &[function], is_for_one_thread)
 }
 
 fn uses(graph: &Graph, part: &[Node], is_sought: impl Fn(&Global, Use) -> bool) -> bool {

@@ -57,10 +57,11 @@ impl Layout<'_> {
         let sequential = sequential::may_need_thread_number(self.facts, roots);
         members.extend(others.map(|node| Member {
             may_need_thread_number: sequential.contains(node),
-            is_in_unused_table: self.facts.behind_unused_tables.contains(&graph.original(*node)),
             ..self.member(unit, *node)
         }));
         members.extend(self.dynamic_memory(&reached, &members));
+        let unused = self.facts.unused.beside(self.facts, &reached);
+        members.extend(unused.into_iter().map(|node| self.unused_member(node)));
         // Every file defines OpenMP's flags. With the first file's, all units would depend on that file.
         let is_copy =
             |member: &&mut Member| !matches!(member.role, Role::Exposed { .. } | Role::LaidOut);
@@ -124,26 +125,36 @@ impl Layout<'_> {
                 may_be_weak,
             }
         } else {
-            let is_symbol = !definition.global.is_local() && !definition.global.is_literal;
-            // Names break ties, when LLVM chooses what goes into the common block.
-            let may_tie = facts.is_per_launch(node) && !facts.overlooked.is_empty();
-            let keeps_name = facts.graph.is_runtime(node)
-                && (is_symbol || may_tie)
-                && !self.program.resolution.is_pinned(&definition.global.name);
-            let naming = match keeps_name {
-                true if LATE_RUNTIME_CALLS.iter().any(|late| definition.global.name == *late) => {
-                    Naming::Awaited
-                }
-                true => Naming::Real,
-                false => Naming::StandIn,
-            };
-            Role::Private { unnamed_addr, naming }
+            Role::Private { unnamed_addr, naming: self.naming(node) }
         };
         let promoted = self.promoted.get(&node).filter(|_| !matches!(role, Role::Private { .. }));
         Member {
             promoted: promoted.cloned(),
             launches: self.cuts.launches(facts, node),
             ..Member::plain(definition.entry(), role)
+        }
+    }
+
+    /// It goes before code is generated, so a copy will do even of what has an identity.
+    fn unused_member(&self, node: Node) -> Member {
+        let role = Role::Private { unnamed_addr: None, naming: self.naming(node) };
+        Member { is_unused: true, ..Member::plain(self.facts.graph.nodes[node].entry(), role) }
+    }
+
+    fn naming(&self, node: Node) -> Naming {
+        let (facts, definition) = (self.facts, &self.facts.graph.nodes[node]);
+        let is_symbol = !definition.global.is_local() && !definition.global.is_literal;
+        // Names break ties, when LLVM chooses what goes into the common block.
+        let may_tie = facts.is_per_launch(node) && !facts.overlooked.is_empty();
+        let keeps_name = facts.graph.is_runtime(node)
+            && (is_symbol || may_tie)
+            && !self.program.resolution.is_pinned(&definition.global.name);
+        match keeps_name {
+            true if LATE_RUNTIME_CALLS.iter().any(|late| definition.global.name == *late) => {
+                Naming::Awaited
+            }
+            true => Naming::Real,
+            false => Naming::StandIn,
         }
     }
 }
