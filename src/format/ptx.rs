@@ -2,6 +2,7 @@
 
 use bstr::{BString, ByteSlice};
 use hashbrown::HashMap;
+use std::borrow::Cow;
 use std::path::Path;
 
 /// The source files that its line information names.
@@ -42,6 +43,23 @@ pub fn renumber_calls(ptx: &[u8]) -> Vec<u8> {
         )
     };
     bstr::join("\n", ptx.split_str("\n").map(renumber))
+}
+
+/// The optimiser splits a shared array into one variable for each element, and may give each the
+/// array's alignment. Those are only loaded and stored, so they need no more than their own.
+/// `prefix` begins the names in which only such a split puts a number after `_$_`.
+pub fn pack_shared_elements(ptx: &[u8], prefix: &str) -> Vec<u8> {
+    let packed = |line: &[u8]| {
+        let (indent, rest) = line.split_once_str(".shared .align ")?;
+        let [_, kind, name] = rest.fields().collect::<Vec<_>>()[..] else { return None };
+        let bits: u32 = kind.get(2..)?.to_str().ok()?.parse().ok()?;
+        let is_element =
+            name.starts_with_str(prefix) && name.contains_str("_$_") && !name.contains(&b'[');
+        let opening = format!(".shared .align {} ", bits / 8);
+        is_element.then(|| [indent, opening.as_bytes(), kind, b" ", name, b"\n"].concat())
+    };
+    let lines = ptx.lines_with_terminator();
+    bstr::concat(lines.map(|line| packed(line).map_or(Cow::Borrowed(line), Cow::Owned)))
 }
 
 fn names(text: &[u8]) -> impl DoubleEndedIterator<Item = &[u8]> {

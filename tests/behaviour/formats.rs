@@ -135,3 +135,20 @@ fn only_a_group_that_linkers_merge_excuses_a_repeated_definition() {
         );
     }
 }
+
+#[test]
+fn only_the_elements_of_a_split_shared_array_lose_alignment() {
+    for (line, packed) in [
+        ("\t.shared .align 16 .f64 own1_$_0;\n", Some("\t.shared .align 8 .f64 own1_$_0;\n")),
+        (".shared .align 16 .u32 own1_$_12;\n", Some(".shared .align 4 .u32 own1_$_12;\n")),
+        (".shared .align 16 .b8 own1_$_0[32];\n", None),
+        (".shared .align 16 .f64 own1_;\n", None),
+        (".shared .align 16 .f64 users_$_1;\n", None),
+        (".global .align 16 .f64 own1_$_0;\n", None),
+    ] {
+        assert_eq!(
+            text(&ptx::pack_shared_elements(line.as_bytes(), "own")),
+            packed.unwrap_or(line)
+        );
+    }
+}
