@@ -4,13 +4,13 @@ use super::diagnostics::Diagnostics;
 use super::image_link::ImageLink;
 use crate::cache::Kind;
 use crate::format::{Elf, dwarf, elf_edit, ptx};
-use crate::ir::{RESERVED_PREFIX, StandIns};
+use crate::ir::StandIns;
 use crate::kinds;
 use crate::llvm::{Output, Product};
 use crate::sched::work::{Action, Task, Work};
 use crate::toolchain::environment;
 use anyhow::Result;
-use bstr::{BString, ByteSlice};
+use bstr::BString;
 use std::ffi::OsString;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
@@ -50,10 +50,6 @@ impl ImageLink<'_> {
         if product == Product::Ptx {
             let can_edit = self.cubins_can_be_edited(&compiled)?;
             for (unit, is_restored) in compiled.iter_mut().zip(&mut is_restored) {
-                if unit.output.bytes.contains_str("_$_") {
-                    unit.output.bytes =
-                        ptx::pack_shared_elements(&unit.output.bytes, RESERVED_PREFIX).into();
-                }
                 *is_restored = !can_edit || ptx::has_debug_data(&unit.output.bytes);
                 if *is_restored {
                     unit.output.bytes = unit.stand_ins.restore_ptx(&unit.output.bytes).into();

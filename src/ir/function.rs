@@ -4,7 +4,7 @@ use super::keywords::{Keywords, Linkage};
 use super::lexer::{self, find_unquoted, references, term_after, without};
 use super::listing::{ListedGlobal, Piece, Table};
 use super::parse::Parser;
-use super::{Global, Shape, Use, assembly, by_name};
+use super::{Global, OPENMP_LOCAL, Shape, Use, assembly, by_name};
 use crate::format::names;
 use crate::obstacle::Obstacle::{self, UnknownIr};
 use bstr::{ByteSlice, Finder};
@@ -13,8 +13,6 @@ use std::borrow::Cow;
 /// Hints on calls that a unit does without. The first is a byte offset, which any edit above it
 /// moves. The others name functions, which the unit may not have.
 const DROPPED_HINTS: [&str; 3] = [" !srcloc ", " !callees ", " !inline_history "];
-
-const OPENMP_LOCAL: &str = "@__kmpc_alloc_shared(";
 
 fn without_tail(line: &[u8]) -> Cow<'_, [u8]> {
     match find_unquoted(line, " tail call ") {

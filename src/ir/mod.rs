@@ -37,5 +37,5 @@ pub use optimised::{Calls, mentioned};
 pub use parse::{kernels, parse};
 pub use render::{Rendered, Sources, render};
 pub use stand_ins::{RESERVED_PREFIX, StandIns, plain};
-pub use summary::{CONSTANT_MEMORY, Global, Shape, Summary, Use, WORKGROUP_MEMORY};
+pub use summary::{CONSTANT_MEMORY, Global, OPENMP_LOCAL, Shape, Summary, Use, WORKGROUP_MEMORY};
 pub use unit::{Entry, Member, Naming, Part, Role, Unit};

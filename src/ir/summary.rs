@@ -12,6 +12,8 @@ use serde::{Deserialize, Serialize};
 pub const WORKGROUP_MEMORY: u32 = 3;
 /// The one that only the host can write to.
 pub const CONSTANT_MEMORY: u32 = 4;
+/// The OpenMP runtime's function that makes room for a local which other threads might see.
+pub const OPENMP_LOCAL: &str = "__kmpc_alloc_shared";
 
 #[derive(Debug, Default, Clone, Serialize, Deserialize)]
 pub struct Summary {

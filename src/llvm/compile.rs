@@ -5,6 +5,7 @@ use super::{Compile, Product, Source, merge};
 use crate::ffi::{Constant, Llvm, Machine, Module};
 use crate::format::ptx;
 use crate::format::target::{Family, Target};
+use crate::ir::RESERVED_PREFIX;
 use anyhow::Result;
 use bstr::BString;
 use llvm_sys::LLVMLinkage::LLVMPrivateLinkage;
@@ -39,7 +40,7 @@ fn optimise_and_generate(module: &mut Module, machine: &Machine, job: &Compile) 
         Product::Ptx => {
             let ptx = ptx::renumber_calls(&module.emit(machine, LLVMAssemblyFile)?);
             let is_unit = matches!(job.source, Source::Unit { .. });
-            Ok(if is_unit { ptx::sort_variables(&ptx) } else { ptx }.into())
+            Ok(if is_unit { finish_unit_ptx(&ptx) } else { ptx.into() })
         }
         Product::Object => {
             let has_structors =
@@ -54,6 +55,11 @@ fn optimise_and_generate(module: &mut Module, machine: &Machine, job: &Compile) 
             module.emit(machine, LLVMObjectFile)
         }
     }
+}
+
+/// What either back end does to a unit's PTX.
+pub fn finish_unit_ptx(ptx: &[u8]) -> BString {
+    ptx::sort_variables(&ptx::pack_shared_elements(ptx, RESERVED_PREFIX)).into()
 }
 
 /// Writes a list of constructors or destructors out as arrays. The C API's target machines would

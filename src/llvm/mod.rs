@@ -8,6 +8,7 @@ mod merge;
 mod pool;
 pub mod worker;
 
+pub use compile::finish_unit_ptx;
 pub use host_bitcode::HostBitcode;
 pub use pool::{Pools, Rejected, WorkerFailed};
 

@@ -18,33 +18,39 @@ const MAY_SPILL: u32 = 300;
 /// The first letters of their names, with those of C++'s `new`.
 const ALLOCATORS: [&str; 6] = ["malloc", "calloc", "aligned_alloc", "memalign", "_Znw", "_Zna"];
 
-/// Twins are given by their originals. `unbounded` is as for [`stack::without_bound`].
-pub fn inseparable(facts: &Facts, unbounded: &HashSet<Entry>) -> HashSet<Node> {
+/// Twins are given by their originals.
+pub struct Callers {
+    /// The functions that must be in one unit with all their callers.
+    pub inseparable: HashSet<Node>,
+    /// The kernels and functions that OpenMP's optimiser may get wrong, if it knows more than stock's.
+    pub at_risk_from_openmp: HashSet<Node>,
+}
+
+/// `unbounded` is as for [`stack::without_bound`].
+pub fn find(facts: &Facts, unbounded: &HashSet<Entry>) -> Callers {
     let (graph, in_recursion) = (facts.graph, stack::in_recursion(facts));
     let shared = called_from_several(facts);
     let is_shared = |node: &Node| shared.contains(&graph.original(*node));
-    let mut found = shaping_a_stack(facts, unbounded, &in_recursion, &is_shared);
-    let of_kernels = |roots: &[Node]| sequential::of_kernels(graph, roots);
-    found.extend(spread(facts, sequential::deciding_a_mode(facts), &is_shared, of_kernels));
-    found.extend(around_heap_allocations(facts, &is_shared));
-    found.retain(is_shared);
+    let (deciding_a_mode, allocating) = (sequential::deciding_a_mode(facts), allocating(facts));
     // If only a team's first thread runs it, OpenMP's optimiser gives its locals one place each,
     // which all levels of a recursion then share.
-    found.extend(in_recursion.iter().filter(|node| facts.moves_locals_off_the_stack(**node)));
+    let mut with_locals = in_recursion.clone();
+    with_locals.retain(|node| facts.moves_locals_off_the_stack(*node));
+
+    let is_kernel = |node: &&Node| graph.nodes[**node].global.shape == Shape::Kernel;
+    let at_risk = deciding_a_mode.iter().filter(is_kernel).chain(&allocating).chain(&with_locals);
+    let at_risk_from_openmp = at_risk.map(|node| graph.original(*node)).collect();
+
+    let mut found = shaping_a_stack(facts, unbounded, &in_recursion, &is_shared);
+    let of_kernels = |roots: &[Node]| sequential::of_kernels(graph, roots);
+    found.extend(spread(facts, deciding_a_mode, &is_shared, of_kernels));
+    found.extend(around_heap_allocations(facts, &allocating, &is_shared));
+    found.retain(is_shared);
+    found.extend(with_locals);
     // LLVM does nothing to the functions of a debug build, whoever calls them.
     found.retain(|node| !graph.nodes[*node].global.is_never_optimised);
-    found.into_iter().map(|node| graph.original(node)).collect()
-}
-
-/// The kernels and functions that OpenMP's optimiser may get wrong, if it knows more than stock's.
-pub fn at_risk_from_openmp(facts: &Facts) -> HashSet<Node> {
-    let (graph, allocates) = (facts.graph, leads_to_allocation(facts));
-    let is_kernel = |node: &Node| graph.nodes[*node].global.shape == Shape::Kernel;
-    let of_mode = sequential::deciding_a_mode(facts).into_iter().filter(is_kernel);
-    let allocating = facts.roots.iter().copied().filter(|root| allocates[*root]);
-    let recursive = stack::in_recursion(facts).into_iter();
-    let with_locals = recursive.filter(|node| facts.moves_locals_off_the_stack(*node));
-    of_mode.chain(allocating).chain(with_locals).map(|node| graph.original(node)).collect()
+    let inseparable = found.into_iter().map(|node| graph.original(node)).collect();
+    Callers { inseparable, at_risk_from_openmp }
 }
 
 /// The functions that something calls by name, and that have another user, or are exported.
@@ -145,20 +151,23 @@ fn inlined_with<'a>(graph: &Graph<'a>, function: Node) -> Vec<&'a Global> {
 
 /// Once OpenMP's optimiser knows a small size and all uses of such memory, it puts that on the stack.
 /// In a loop, the stack then grows without end.
-fn around_heap_allocations(facts: &Facts, is_shared: &impl Fn(&Node) -> bool) -> Vec<Node> {
+fn around_heap_allocations(
+    facts: &Facts,
+    allocating: &[Node],
+    is_shared: &impl Fn(&Node) -> bool,
+) -> Vec<Node> {
     let graph = facts.graph;
-    let leads_there = leads_to_allocation(facts);
-    let allocating = facts.roots.iter().copied().filter(|root| leads_there[*root]);
     // Anything that such a kernel calls may work the size out, or be given the memory.
     let called = |roots: &[Node]| {
         let mut found = graph.live(roots.iter().copied());
         found.retain(|node| !graph.is_runtime(*node));
         found
     };
-    spread(facts, called(&Vec::from_iter(allocating)), is_shared, called)
+    spread(facts, called(allocating), is_shared, called)
 }
 
-fn leads_to_allocation(facts: &Facts) -> Vec<bool> {
+/// The roots of an OpenMP program that allocate from the heap.
+fn allocating(facts: &Facts) -> Vec<Node> {
     let graph = facts.graph;
     let is_openmp = graph.has_runtime() || facts.family == Family::Cpu;
     let is_allocator = |name: &BString| ALLOCATORS.iter().any(|known| name.starts_with_str(known));
@@ -167,7 +176,8 @@ fn leads_to_allocation(facts: &Facts) -> Vec<bool> {
         let mut names = undefined.iter().copied().chain([&global.name]);
         is_openmp && !graph.is_runtime(node) && names.any(is_allocator)
     };
-    facts.leads_to(allocates)
+    let leads_there = facts.leads_to(allocates);
+    Vec::from_iter(facts.roots.iter().copied().filter(|root| leads_there[*root]))
 }
 
 /// What the optimiser learns from a function's other callers depends on their own functions in turn.

@@ -6,7 +6,7 @@ use super::unused::Unused;
 use super::{Program, callers, checks, neighbours, stack};
 use crate::format::target::Family;
 use crate::ir::priorities::CONSTRUCTORS;
-use crate::ir::{CONSTANT_MEMORY, Entry, Global, Shape, Use, WORKGROUP_MEMORY};
+use crate::ir::{CONSTANT_MEMORY, Entry, Global, OPENMP_LOCAL, Shape, Use, WORKGROUP_MEMORY};
 use crate::obstacle::Refusal;
 use bstr::BString;
 use hashbrown::{HashMap, HashSet};
@@ -158,8 +158,9 @@ impl<'a> Facts<'a> {
         });
         if program.is_optimised {
             self.fragile = Fragile::find(self, program.unbounded);
-            self.inseparable = callers::inseparable(self, program.unbounded);
-            self.unused = Unused::find(self);
+            let callers = callers::find(self, program.unbounded);
+            self.inseparable = callers.inseparable;
+            self.unused = Unused::find(self, callers.at_risk_from_openmp);
         }
         if program.overlooks_memory && self.family == Family::Amdgpu {
             self.overlooked = neighbours::overlooked(self);
@@ -218,8 +219,7 @@ impl<'a> Facts<'a> {
     /// into work-group memory.
     pub fn moves_locals_off_the_stack(&self, node: Node) -> bool {
         let graph = self.graph;
-        let is_allocator =
-            |(used, _): &(Node, Use)| graph.nodes[*used].global.name == "__kmpc_alloc_shared";
+        let is_allocator = |(used, _): &(Node, Use)| graph.nodes[*used].global.name == OPENMP_LOCAL;
         let Definition { global, uses, .. } = &graph.nodes[node];
         !graph.is_runtime(node) && !global.is_never_optimised && uses.iter().any(is_allocator)
     }

@@ -31,11 +31,12 @@ pub fn overlooked(facts: &Facts) -> Vec<Node> {
     let (graph, has_any) = (facts.graph, facts.leads_to(|node| facts.is_per_launch(node)));
     let of = |function: &Node| {
         let reached = graph.reach([*function], |node| has_any[node]);
+        let is_reached: HashSet<_> = reached.iter().collect();
         // A callee with no other caller comes to name what it is passed.
         let stays_own = |node: &Node| {
             let mut users = facts.users[*node].iter().map(|(user, _)| user);
             !graph.nodes[*function].global.passes_pointers
-                && users.all(|user| user == function || !reached.contains(user))
+                && users.all(|user| user == function || !is_reached.contains(user))
         };
         let found = reached.iter().filter(|node| facts.is_per_launch(**node) && !stays_own(node));
         let definition = &graph.nodes[*function];

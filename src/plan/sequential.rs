@@ -4,7 +4,7 @@
 use super::facts::Facts;
 use super::graph::{Definition, Graph, Node};
 use crate::format::target::Family;
-use crate::ir::{Global, Shape, Use};
+use crate::ir::{Global, OPENMP_LOCAL, Shape, Use};
 use bstr::ByteSlice;
 use hashbrown::HashSet;
 
@@ -16,7 +16,7 @@ const FOR_ALL_THREADS: [&str; 8] = [
     "__kmpc_global_thread_num",
     "__kmpc_parallel_",
     "__kmpc_distribute_static_",
-    "__kmpc_alloc_shared",
+    OPENMP_LOCAL,
     "__kmpc_free_shared",
     "__kmpc_get_hardware_",
     "omp_get_",
@@ -38,8 +38,11 @@ pub fn of_kernels(graph: &Graph, roots: &[Node]) -> Vec<Node> {
 /// The optimiser may have these ask for their thread's number before they write. It leaves an AMD
 /// function marked as not needing that, so its callers would not pass it.
 pub fn may_need_thread_number(facts: &Facts, roots: &[Node]) -> HashSet<Node> {
+    if facts.family != Family::Amdgpu {
+        return HashSet::new();
+    }
     let mut found = between_regions(facts, roots, |_| true);
-    found.retain(|node| facts.family == Family::Amdgpu && writes(facts.graph, *node));
+    found.retain(|node| writes(facts.graph, *node));
     found
 }
 

@@ -3,7 +3,6 @@
 //! An unused alias, table or store may be all that keeps it from a change that it gets wrong. So
 //! a unit at risk of such a change holds the unused code that leads to its own.
 
-use super::callers;
 use super::facts::Facts;
 use super::graph::Node;
 use crate::ir::Shape;
@@ -18,15 +17,12 @@ pub struct Unused {
 }
 
 impl Unused {
-    pub fn find(facts: &Facts) -> Unused {
+    pub fn find(facts: &Facts, at_risk: HashSet<Node>) -> Unused {
         let (graph, nodes) = (facts.graph, &facts.graph.nodes);
-        let mut unused = Unused::default();
-        if graph.has_runtime() {
-            unused.at_risk = callers::at_risk_from_openmp(facts);
+        if at_risk.is_empty() || !graph.has_runtime() {
+            return Unused::default();
         }
-        if unused.at_risk.is_empty() {
-            return unused;
-        }
+        let mut unused = Unused { at_risk, users: HashMap::new() };
         // Of a module with a summary, LTO takes only what other code leads to.
         let is_taken_anyway = |node: &Node| {
             !graph.summaries[nodes[*node].module].is_linked_last && graph.original(*node) == *node

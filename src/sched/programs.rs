@@ -4,7 +4,7 @@
 use crate::args::response;
 use crate::exec::{self, Scratch, joined};
 use crate::format::symbols;
-use crate::llvm::{Output, Product, Source};
+use crate::llvm::{self, Output, Product, Source};
 use crate::resolve::Fate;
 use crate::toolchain::Tool;
 use crate::ui;
@@ -119,9 +119,7 @@ impl Programs {
                 symbols::read_elf(&bytes).context("the linker wrote a damaged object")?;
                 Ok(bytes)
             }
-            (Product::Ptx, Source::Unit { .. }) => {
-                Ok(crate::format::ptx::sort_variables(&bytes).into())
-            }
+            (Product::Ptx, Source::Unit { .. }) => Ok(llvm::finish_unit_ptx(&bytes)),
             _ => Ok(bytes),
         }
     }

@@ -34,16 +34,17 @@ pub fn args(Driver { session, request, group, inputs }: &Driver) -> Vec<OsString
             Role::Sysroot => args.extend(["-Xlinker".into(), joined("--sysroot=", &arg.value)]),
             Role::Input | Role::MaybeInput if !is_library(arg.path()) => {}
             Role::Input | Role::MaybeInput | Role::Library | Role::Rpath => {
-                let words = arg.words.clone();
-                args.extend(to_linker(
-                    match archives.get(&Some(number)).map_or(&[][..], Vec::as_slice) {
-                        [file] if arg.role == Role::Library && has_shared_twin(file) => {
-                            twins.extend(under("as-needed", words.clone()));
-                            under("as-needed", words)
-                        }
-                        archives => for_linker(words, archives, &with_device_code),
-                    },
-                ));
+                let (words, archives) =
+                    (arg.words.clone(), archives.remove(&Some(number)).unwrap_or_default());
+                if arg.role == Role::Library
+                    && matches!(archives[..], [file] if has_shared_twin(file))
+                {
+                    let words = under("as-needed", words);
+                    twins.extend(words.clone());
+                    args.extend(to_linker(words));
+                } else {
+                    args.extend(to_linker(for_linker(words, &archives, &with_device_code)));
+                }
             }
             _ => {}
         }
