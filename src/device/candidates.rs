@@ -94,7 +94,7 @@ pub fn candidates<'a>(
             _ if !module.is_lazy() => Need::Always,
             _ if unwanted.twice.contains(&number) => Need::IfReferenced,
             (true, false) if link.command.allows_duplicates() => Need::Always,
-            _ if !module.is_member() && is_overridden(number) => Need::IfStillReferenced,
+            (true, _) if !module.is_member() && is_overridden(number) => Need::IfStillReferenced,
             (false, _) if module.label().kind == OffloadKind::None => Need::IfReferenced,
             (true, false) => Need::UnlessRepeated,
             (true, true) => Need::IfOfUseOrStronger,

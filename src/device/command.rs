@@ -1,5 +1,6 @@
 //! A device linker's command line, sorted into what bears on optimisation and what on linking.
 
+use super::held_back::HeldBack;
 use crate::args::linker::{Arg, LinkerLine, Role};
 use crate::args::split_option;
 use crate::format::target::{Family, Target};
@@ -31,6 +32,7 @@ pub struct Command {
     pub side_files: Option<PathBuf>,
     /// Whether the image is to be optimised bitcode.
     pub embeds_bitcode: bool,
+    pub(super) held_back: Vec<HeldBack>,
 }
 
 #[derive(Debug, Default, Clone)]

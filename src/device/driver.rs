@@ -19,6 +19,7 @@ use crate::toolchain::libraries::dirs_in;
 use crate::toolchain::{environment, find_cuda_tool};
 use anyhow::{Context, Result};
 use bstr::{BString, ByteSlice};
+use host_libraries::HostLibraries;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
@@ -70,6 +71,9 @@ impl Driver<'_> {
         let mut command = Command::parse(words.iter().map(fill).collect(), family)?;
         command.side_files = has_side_files.then(|| prefix.into());
         command.embeds_bitcode = device.embed_bitcode;
+        if family == Family::Cpu {
+            command.held_back = HostLibraries::of(self).held_back;
+        }
         if lto_in_wrapper {
             command.lto.is_the_wrappers = true;
             command.ptxas =
@@ -143,7 +147,7 @@ impl Driver<'_> {
             // A linker searches the libraries again after its own LTO, which units do not have.
             let searches_again = has_bitcode && !toolchain.profile.lto_in_wrapper;
             args.extend(searches_again.then(|| "-Wl,--start-group".into()));
-            args.extend(host_libraries::args(self));
+            args.extend(HostLibraries::of(self).args);
             args.extend(searches_again.then(|| "-Wl,--end-group".into()));
         }
         let level = device.opt_level.as_deref().or((toolchain.major <= 20).then_some("O2"));

@@ -58,11 +58,14 @@ impl ImageLink<'_> {
             let (name, _) = split_option(word);
             name.starts_with('-') && (name.contains("lto") || name.contains("plugin-opt"))
         });
+        let held_back =
+            command.held_back.iter().map(|it| (it.archive.as_os_str(), &it.stocks_words));
         let side_files = command.side_files.as_ref().map(std::path::absolute).transpose()?;
         Ok(key
             .field("target", &self.target)
             .field("version", &self.session.toolchain.major)
             .field("modules", &(modules, self.extracted, super::candidates::hosts_order(self)))
+            .field("held back", &Vec::from_iter(held_back))
             .field("tools", &tools)
             .field("link options", &Vec::from_iter(options))
             .field(

@@ -76,7 +76,7 @@ impl ImageLink<'_> {
         words.extend(
             self.command.cuda_path.iter().map(|path| crate::exec::joined("--cuda-path=", path)),
         );
-        if self.family == Family::Cpu {
+        if self.family == Family::Cpu && !self.command.lto.is_the_wrappers {
             // A linker takes archive members before it optimises, even for calls that then go.
             let needed = selection.left_to_libraries().map(|name| OsStr::from_bytes(name).into());
             words.extend(needed.flat_map(|name| ["-u".into(), name]));
@@ -84,7 +84,9 @@ impl ImageLink<'_> {
         words.extend(self.command.ptxas.is_debug.then(|| "-g".into()));
         words.extend((self.family == Family::Amdgpu).then(|| "--threads=1".into()));
         words.extend((self.extracted == 0).then(|| MODULES.into()));
-        self.finish_link(selection, &native, diagnostics, || self.run_linker(&words, &paths))
+        self.finish_link(selection, &native, diagnostics, || {
+            self.link_with_archives(selection, &words, |words| self.run_linker(words, &paths))
+        })
     }
 
     /// Runs the command as it is, with the linker's own LTO.
@@ -96,7 +98,7 @@ impl ImageLink<'_> {
         let mut words = self.command.words.clone();
         words.extend(self.command.embeds_bitcode.then(|| "--lto-emit-llvm".into()));
         self.finish_link(selection, &inputs, Diagnostics::default(), || {
-            self.run_linker(&words, &paths)
+            self.link_with_archives(selection, &words, |words| self.run_linker(words, &paths))
         })
     }
 
@@ -120,7 +122,7 @@ impl ImageLink<'_> {
         diagnostics.add(&linked.printed.clone().all(), &[]);
         let mut image = selection.image();
         image.diagnostics = diagnostics.into_text();
-        image.bytes = session.scratch.read(&self.file(IMAGE))?;
+        image.bytes = self.linked_image()?;
         if FileType::of(&image.bytes) != FileType::Bitcode {
             symbols::read_elf(&image.bytes).context("the linker wrote a damaged image")?;
         }
@@ -128,6 +130,11 @@ impl ImageLink<'_> {
             image.side_files = side_files(prefix, began)?;
         }
         Ok(Built { image, linked: Some(linked), doubts: Vec::new() })
+    }
+
+    /// What the linker last wrote.
+    pub(super) fn linked_image(&self) -> Result<BString> {
+        self.session.scratch.read(&self.file(IMAGE))
     }
 
     /// Lets the linker load while the units compile.
@@ -186,6 +193,9 @@ impl ImageLink<'_> {
             for path in named.filter(|path| self.is_only_modules(path)) {
                 footprint.files.remove(path.as_os_str());
             }
+            footprint
+                .files
+                .extend(self.command.held_back.iter().map(|it| it.archive.clone().into()));
         }
         let plugin = self.command.words.iter().skip_while(|word| *word != "-plugin").nth(1);
         if let (Ok(footprint), Some(plugin)) = (&mut footprint, plugin) {

@@ -13,6 +13,7 @@ pub mod coverage;
 mod diagnostics;
 mod driver;
 pub mod foresight;
+mod held_back;
 mod image_key;
 mod image_link;
 mod linkers;

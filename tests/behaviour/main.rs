@@ -13,6 +13,7 @@ mod build_systems;
 mod callees;
 mod callers;
 mod commands;
+mod cpu_libraries;
 mod debug_info;
 mod device_reads;
 mod errors;

@@ -1,7 +1,8 @@
 //! The libraries of a CPU image, which may call anything that the program's libraries have.
 
 use super::Driver;
-use crate::args::linker::Role;
+use crate::args::linker::{Arg, Role};
+use crate::device::held_back::HeldBack;
 use crate::exec::joined;
 use crate::format::FileType;
 use crate::input::files::{self, InputFile};
@@ -9,72 +10,74 @@ use hashbrown::{HashMap, HashSet};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-/// As clang's arguments.
-pub fn args(Driver { session, request, group, inputs }: &Driver) -> Vec<OsString> {
-    let is_library = |path: &Path| {
-        matches!(files::watched_type(path, session.watch), Ok(FileType::Archive | FileType::Linked))
-    };
-    let with_device_code: HashSet<_> =
-        group.modules.iter().map(|module| &inputs[module.input].path).collect();
-    let mut archives = HashMap::<_, Vec<_>>::new();
-    for file in inputs.iter().filter(|file| is_library(&file.path)) {
-        archives.entry(file.arg.or(file.script_arg)).or_default().push(file);
-    }
-    let to_linker = |words: Vec<OsString>| words.into_iter().flat_map(|it| ["-Xlinker".into(), it]);
-    // Under `-Bstatic`, the program may do without such a twin, so the image must not load it in vain.
-    let has_shared_twin = |file: &InputFile| {
-        with_device_code.contains(&file.path)
-            && session.watch.is_file(&file.path.with_extension("so"))
-    };
-    let (mut args, mut twins) = (Vec::new(), Vec::new());
-    for (number, arg) in request.host.args.iter().enumerate() {
-        match arg.role {
-            Role::SearchDir => args.extend(["-L".into(), arg.value.clone()]),
-            // Only for the linker: clang would look for GCC there, which need not be.
-            Role::Sysroot => args.extend(["-Xlinker".into(), joined("--sysroot=", &arg.value)]),
-            Role::Input | Role::MaybeInput if !is_library(arg.path()) => {}
-            Role::Input | Role::MaybeInput | Role::Library | Role::Rpath => {
-                let (words, archives) =
-                    (arg.words.clone(), archives.remove(&Some(number)).unwrap_or_default());
-                if arg.role == Role::Library
-                    && matches!(archives[..], [file] if has_shared_twin(file))
-                {
-                    let words = under("as-needed", words);
-                    twins.extend(words.clone());
-                    args.extend(to_linker(words));
-                } else {
-                    args.extend(to_linker(for_linker(words, &archives, &with_device_code)));
+#[derive(Default)]
+pub struct HostLibraries {
+    /// For clang.
+    pub args: Vec<OsString>,
+    pub held_back: Vec<HeldBack>,
+}
+
+impl HostLibraries {
+    pub fn of(driver @ Driver { session, request, group, inputs }: &Driver) -> Self {
+        let is_library = |path: &Path| {
+            let found = files::watched_type(path, session.watch);
+            matches!(found, Ok(FileType::Archive | FileType::Linked))
+        };
+        let mut archives = HashMap::<_, Vec<_>>::new();
+        for file in inputs.iter().filter(|file| is_library(&file.path)) {
+            archives.entry(file.arg.or(file.script_arg)).or_default().push(file);
+        }
+        let mut libraries = HostLibraries::default();
+        for (number, arg) in request.host.args.iter().enumerate() {
+            match arg.role {
+                Role::SearchDir => libraries.args.extend(["-L".into(), arg.value.clone()]),
+                // Only for the linker: clang would look for GCC there, which need not be.
+                Role::Sysroot => libraries.add(&[joined("--sysroot=", &arg.value)]),
+                Role::Input | Role::MaybeInput if !is_library(arg.path()) => {}
+                Role::Input | Role::MaybeInput | Role::Library | Role::Rpath => {
+                    let archives = archives.remove(&Some(number)).unwrap_or_default();
+                    libraries.add_as_stock_does(driver, arg, &archives);
                 }
+                _ => {}
             }
-            _ => {}
+        }
+        let with_device_code: HashSet<&PathBuf> =
+            group.modules.iter().map(|module| &inputs[module.input].path).collect();
+        libraries.held_back.retain(|held| with_device_code.contains(&held.archive));
+        libraries
+    }
+
+    /// `arg` leads the host link to `archives`. Stock's image goes by its words, and so prefers
+    /// a shared library even under `-Bstatic`.
+    fn add_as_stock_does(&mut self, driver: &Driver, arg: &Arg, archives: &[&InputFile]) {
+        let has_shared_twin = |file: &InputFile| {
+            arg.role == Role::Library
+                && driver.session.watch.is_file(&file.path.with_extension("so"))
+        };
+        match archives {
+            [file] if file.arg.is_some() && !file.is_lazy() => self.hold(file, whole(&arg.words)),
+            [file] if file.arg.is_some() && has_shared_twin(file) => {
+                self.hold(file, arg.words.clone())
+            }
+            of_script => {
+                for file in of_script.iter().filter(|file| !file.is_lazy()) {
+                    self.hold(file, whole(&[file.path.clone().into()]));
+                }
+                self.add(&arg.words);
+            }
         }
     }
-    // A later archive may need one.
-    args.extend(to_linker(twins));
-    args
-}
 
-fn under(option: &str, words: Vec<OsString>) -> Vec<OsString> {
-    [vec![joined("--", option)], words, vec![joined("--no-", option)]].concat()
-}
-
-/// The user's `words` lead the host link to `archives`. Stock's image goes by the words too, so it
-/// prefers a shared library even under `-Bstatic`. Unlike stock's, it takes no archive with device
-/// code whole: that would add the host's copy of every device function.
-fn for_linker(
-    words: Vec<OsString>,
-    archives: &[&InputFile],
-    with_device_code: &HashSet<&PathBuf>,
-) -> Vec<OsString> {
-    let is_whole = |file: &InputFile| !file.is_lazy() && !with_device_code.contains(&file.path);
-    match archives {
-        [file] if file.arg.is_some() && is_whole(file) => under("whole-archive", words),
-        of_script => {
-            let whole = of_script.iter().filter(|file| is_whole(file));
-            whole
-                .flat_map(|it| under("whole-archive", vec![(&it.path).into()]))
-                .chain(words)
-                .collect()
-        }
+    fn hold(&mut self, file: &InputFile, stocks_words: Vec<OsString>) {
+        self.add(&stocks_words);
+        self.held_back.push(HeldBack { archive: file.path.clone(), stocks_words });
     }
+
+    fn add(&mut self, words: &[OsString]) {
+        self.args.extend(words.iter().flat_map(|word| ["-Xlinker".into(), word.clone()]));
+    }
+}
+
+fn whole(words: &[OsString]) -> Vec<OsString> {
+    [&["--whole-archive".into()], words, &["--no-whole-archive".into()]].concat()
 }

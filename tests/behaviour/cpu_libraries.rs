@@ -1,0 +1,157 @@
+//! The host's libraries in the link of an image for the CPU device.
+
+use crate::inputs::works;
+use crate::support::*;
+
+const WHOLE: &str = "-Wl,--whole-archive libbase.a -Wl,--no-whole-archive";
+const OPENS: &str = r#"#include <stdio.h>
+    __attribute__((constructor)) static void opened() { puts("opened"); }"#;
+
+/// Makes `NAME.o` and `libNAME.a`, without device code.
+fn plain_library(project: &Project, name: &str, source: &str) {
+    project.write(format!("{name}.c"), source);
+    project.run(&format!("cc -fPIC -c {name}.c"));
+    project.run(&format!("ar rcs lib{name}.a {name}.o"));
+}
+
+/// Gives the sample's second kernel the value of `expression`.
+fn kernel_computes(project: &Project, declarations: &str, expression: &str) {
+    let kernel = PART.replace("x *= 2", &format!("x = {expression}"));
+    let (begin, end) = ("#pragma omp declare target", "#pragma omp end declare target");
+    project
+        .build("part.cpp", &format!("{begin}\nextern \"C\" {{ {declarations} }}\n{end}\n{kernel}"));
+}
+
+/// Adds a member with device code to an archive.
+fn add_kernel(project: &Project, archive: &str) {
+    project.write("kernel.cpp", PART.replace("part", "spare"));
+    project.compile("-fPIC kernel.cpp");
+    project.run(&format!("ar rcs {archive} kernel.o"));
+}
+
+#[test]
+fn a_cpu_image_gets_the_host_libraries_that_stocks_gets() {
+    let project = Project::sample("cpu22-lto");
+    let sources = [
+        ("get", "extern int stored; int get() { return stored; }"),
+        ("store", "int stored;"),
+        (
+            "start",
+            "extern int stored; __attribute__((constructor)) static void start() { stored = 42; }",
+        ),
+        ("local", "static __thread int own = 41; int get() { return ++own; }"),
+    ];
+    for (name, source) in sources {
+        project.write(format!("{name}.c"), source);
+        let model = if name == "local" { "-fPIE" } else { "-fPIC" };
+        project.run(&format!("cc {model} -c {name}.c"));
+        project.run(&format!("ar rcs lib{name}.a {name}.o"));
+    }
+    project.run("cc -fPIC -shared local.c -o liblocal.so");
+    let caller = PART.replace("x *= 2", "x = get()");
+    project.build(
+        "part.cpp",
+        &format!("extern \"C\" int get();\n#pragma omp declare target(get)\n{caller}"),
+    );
+    project.write("libscript.a", "GROUP(libstart.a)");
+    project.build("unused.cpp", "int unused() { return 0; }");
+    project.run("ar rcs libmixed.a local.o unused.o");
+    project.run("cp liblocal.so libmixed.so");
+    let dir = project.dir.display();
+    for libraries in [
+        "-L. libstore.a libget.a -Wl,--whole-archive -lscript -Wl,--no-whole-archive",
+        "-L. -Wl,-Bstatic,--whole-archive -llocal -Wl,--no-whole-archive,-Bdynamic",
+        "-L. -Wl,-Bstatic -lmixed -Wl,-Bdynamic",
+        "libstore.a libget.a -Wl,--whole-archive libstart.a -Wl,--no-whole-archive",
+        "-Wl,--threads,2,--print-gc-sections ./liblocal.so",
+        "-L. -Wl,-Bstatic -llocal -Wl,-Bdynamic",
+    ] {
+        let inputs = format!("main.o part.o {libraries} -Wl,-rpath,{dir}");
+        project.link(&format!("{inputs} -o app")).passes();
+        project.stock(&format!("{inputs} -o stock")).passes();
+        assert_eq!(project.output_of("app"), project.output_of("stock"), "{libraries}");
+    }
+}
+
+#[test]
+fn host_code_beside_device_code_serves_the_image_as_it_does_stocks() {
+    for config in ["cpu19-lto", "cpu22"] {
+        let project = Project::sample(config);
+        plain_library(&project, "base", "int base() { return 42; }");
+        plain_library(&project, "model", "int base(); int model() { return base(); }");
+        plain_library(&project, "fallback", "int base() { return 7; }");
+        add_kernel(&project, "libbase.a");
+        project.run("cc -shared base.o -o libbase.so");
+        let twin = "-Wl,-u,base,-rpath,. -L. -Wl,-Bstatic -lbase -Wl,-Bdynamic";
+        kernel_computes(&project, "int model();", "model()");
+        for base in [WHOLE, twin] {
+            works(&project, &format!("main.o part.o {base} libmodel.a"));
+            works(&project, &format!("main.o part.o {base} libmodel.a libfallback.a"));
+        }
+        kernel_computes(&project, "__attribute__((weak)) int base();", "base ? base() : 7");
+        works(&project, &format!("main.o part.o {twin}"));
+        kernel_computes(&project, "__attribute__((weak)) int base() { return 7; }", "base()");
+        works(&project, &format!("main.o part.o {WHOLE}"));
+    }
+}
+
+#[test]
+fn a_whole_archive_with_device_code_gives_the_image_no_host_code_in_vain() {
+    let project = Project::sample("cpu22-lto");
+    plain_library(&project, "base", OPENS);
+    add_kernel(&project, "libbase.a");
+    project.link(&format!("main.o part.o {WHOLE} -o app")).passes();
+    assert_eq!(project.output_of("app"), "opened\n42");
+
+    // Taken whole, this would need a function of the program's.
+    plain_library(&project, "get", "int get() { return 42; }");
+    plain_library(&project, "again", "int main(); int again() { return main(); }");
+    project.run("ar rcs libbase.a get.o again.o");
+    kernel_computes(&project, "int get();", "get()");
+    project.link(&format!("main.o part.o {WHOLE} -o app")).passes();
+    assert_eq!(project.output_of("app"), "opened\n42");
+}
+
+#[test]
+fn a_shared_twin_that_appears_is_seen() {
+    let project = Project::sample("cpu22-lto");
+    plain_library(&project, "twin", "int base() { return 42; }");
+    plain_library(&project, "base", "int base() { return 7; }");
+    add_kernel(&project, "libbase.a");
+    kernel_computes(&project, "int base();", "base()");
+    let link = "main.o part.o -L. -Wl,-Bstatic -lbase -Wl,-Bdynamic -o app";
+    project.link(link).passes();
+    assert_eq!(project.output_of("app"), "7");
+    project.run("cc -shared twin.o -o libbase.so");
+    project.link(link).passes();
+    assert_eq!(project.output_of("app"), "42");
+    assert!(project.read("app") == project.cold(project.link(link)));
+}
+
+#[test]
+fn a_cpu_image_takes_no_member_for_a_later_shared_library() {
+    for config in ["cpu19-lto", "cpu22"] {
+        let project = Project::sample(config);
+        plain_library(&project, "log", &format!("{OPENS} void note() {{}}"));
+        project.write("solver.c", "void note(); void solve() { note(); }");
+        project.run("cc -fPIC -shared solver.c -o libsolver.so");
+        let opens_once = |log: &str| {
+            project
+                .link(&format!("main.o part.o -Wl,-u,note {log} ./libsolver.so -o app"))
+                .passes();
+            assert_eq!(project.output_of("app"), "opened\n42", "{config} {log}");
+        };
+        opens_once("liblog.a");
+        add_kernel(&project, "liblog.a");
+        project.run("cc -shared log.o -o liblog.so");
+        opens_once("-L. -l:liblog.a");
+    }
+}
+
+#[test]
+fn llvm_19_takes_no_member_for_a_call_that_is_optimised_away() {
+    let project = Project::sample("cpu19-lto");
+    plain_library(&project, "report", "int main(); int report() { return main(); }");
+    kernel_computes(&project, "int report(); int dump() { return report(); }", "42");
+    works(&project, "main.o part.o libreport.a");
+}
