@@ -16,7 +16,7 @@ pub struct Build<'a> {
 }
 
 impl<'a> Build<'a> {
-    /// Writes the sources and compiles them.
+    /// Writes the sources.
     pub fn new(case: &'a Case, mut project: Project) -> Build<'a> {
         let config = &mut project.config;
         config.flags += &format!(" {}", case.all("flags").join(" "));
@@ -31,12 +31,10 @@ impl<'a> Build<'a> {
         }
         case.files.iter().for_each(|(name, source)| project.write(name, source));
         let old_report = last_report(&project);
-        let build = Build { case, project, steps: compile_steps(case), old_report };
-        build.compile(|_| true);
-        build
+        Build { case, project, steps: compile_steps(case), old_report }
     }
 
-    fn compile(&self, is_wanted: impl Fn(&str) -> bool) {
+    pub fn compile(&self, is_wanted: impl Fn(&str) -> bool) {
         self.steps
             .iter()
             .filter(|step| is_wanted(step))

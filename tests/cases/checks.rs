@@ -3,15 +3,20 @@
 use crate::build::Build;
 use crate::case::Case;
 use crate::hit;
+use crate::leftovers::Leftovers;
 use crate::support::{Project, Run, images};
 
 /// Wrong programs are reported first, since they matter more than lost reuse.
-pub fn run(case: &Case, project: Project) {
+pub fn run(case: &Case, project: Project, leftovers: &Leftovers) {
     let build = Build::new(case, project);
-    // First, so that a case that stock cannot pass is not taken for a fault of offlink's.
-    if !case.has("stock is wrong") {
-        build.link_with_stock("stock");
-        check_output(&build, "stock", "prints");
+    if !leftovers.copy_to(case, &build.project) {
+        build.compile(|_| true);
+        // First, so that a case that stock cannot pass is not taken for a fault of offlink's.
+        if !case.has("stock is wrong") {
+            build.link_with_stock("stock");
+            check_output(&build, "stock", "prints");
+        }
+        leftovers.keep(case, &build.project);
     }
     let cold_messages = build.link("app").passes().stderr;
     let mut bypasses = vec![build.bypasses()];

@@ -43,6 +43,7 @@ impl Export {
         config.libraries = libraries;
 
         let build = Build::new(case, project);
+        build.compile(|_| true);
         let dir = self.dir.join(runtime).join(format!("{}.{}", case.name, case.config));
         let keep = |built: &str, name: &str, prints: &str| {
             let expected = case.one(prints).unwrap_or_else(|| panic!("no `{prints}`"));

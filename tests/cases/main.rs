@@ -13,12 +13,14 @@ mod checks;
 mod configs;
 mod export;
 mod hit;
+mod leftovers;
 #[path = "../support/mod.rs"]
 mod support;
 
 use caches::Caches;
 use case::Case;
 use export::Export;
+use leftovers::Leftovers;
 use libtest_mimic::{Arguments, Trial};
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -33,14 +35,18 @@ fn case_files() -> Vec<PathBuf> {
 
 fn main() -> ExitCode {
     let (caches, export) = (Arc::new(Caches::default()), Export::from_environment());
-    let cases = case_files().into_iter().flat_map(|path| Case::read(&path));
-    let wanted = cases.filter(|case| export.as_ref().is_none_or(|export| export.can_run(case)));
+    let leftovers = Arc::new(Leftovers::default());
+    let mut cases = Vec::from_iter(case_files().iter().flat_map(|path| Case::read(path)));
+    // After the trials whose leftovers they use.
+    cases.sort_by_key(|case| case.config.ends_with("-static"));
+    let wanted =
+        cases.into_iter().filter(|case| export.as_ref().is_none_or(|export| export.can_run(case)));
     let trial = |case: Case| {
-        let (caches, export) = (caches.clone(), export.clone());
+        let (caches, export, leftovers) = (caches.clone(), export.clone(), leftovers.clone());
         Trial::test(format!("{}::{}", case.name, case.config), move || {
             caches.with_empty_cache(&case.config, |project| match &export {
                 Some(export) => export.write(&case, project),
-                None => checks::run(&case, project),
+                None => checks::run(&case, project, &leftovers),
             });
             Ok(())
         })
