@@ -185,12 +185,11 @@ impl ImageLink<'_> {
         let link = |split: &mut Split| self.link_objects(selection, split.compile()?);
         let mut built = link(split);
         if let Some(error) = built.as_ref().err().filter(|_| split.has_callees()) {
-            let why = Some(format!("{error:#}"));
-            self.session.recorder.bypass("functions not split from their callers", why);
-            let is_lasting = is_lasting(error);
+            let (why, is_lasting) = (format!("{error:#}"), is_lasting(error));
             if let Err(refusal) = split.stop_cutting() {
                 return Ok(Attempt::Refused(refusal));
             }
+            self.session.recorder.bypass("functions not split from their callers", Some(why));
             built = link(split).map(|mut built| {
                 built.doubts.extend((!is_lasting).then(|| Uncacheable::because(FAILED_TOOL)));
                 built
