@@ -29,27 +29,31 @@ fn may_join_block(facts: &Facts, node: Node) -> bool {
 /// gets that only by luck: if its neighbours, and the variables' names, put it into the block.
 pub fn overlooked(facts: &Facts) -> Vec<Node> {
     let (graph, has_any) = (facts.graph, facts.leads_to(|node| facts.is_per_launch(node)));
+    // The runtime calls a task through a pointer.
+    let makers = graph.find(b"__kmpc_omp_task_alloc").into_iter().flat_map(|it| &facts.users[it]);
+    let given = makers.flat_map(|(maker, _)| &graph.nodes[*maker].uses);
+    let tasks = given.filter(|(used, how)| *how == Use::Callback && graph.nodes[*used].is_code());
+    let pointed_to = facts.behind_pointers.iter().chain(tasks.map(|(task, _)| task));
+    // If one of these calls through a pointer, the optimiser may find that it calls any other by name.
+    let calls_pointer = facts.leads_to(|node| facts.calls_indirectly(node));
+    let may_nest = pointed_to.clone().any(|function| calls_pointer[*function]);
     let of = |function: &Node| {
+        let may_pass_on = may_nest || graph.nodes[*function].global.passes_pointers;
         let reached = graph.reach([*function], |node| has_any[node]);
         let is_reached: HashSet<_> = reached.iter().collect();
         // A callee with no other caller comes to name what it is passed.
         let stays_own = |node: &Node| {
             let mut users = facts.users[*node].iter().map(|(user, _)| user);
-            !graph.nodes[*function].global.passes_pointers
-                && users.all(|user| user == function || !is_reached.contains(user))
+            !may_pass_on && users.all(|user| user == function || !is_reached.contains(user))
         };
         let found = reached.iter().filter(|node| facts.is_per_launch(**node) && !stays_own(node));
         let definition = &graph.nodes[*function];
         let leaves_open_memory = facts.has_open_memory[*function]
-            && (definition.global.passes_pointers
+            && (may_pass_on
                 || definition.uses.iter().any(|(used, _)| facts.has_open_memory[*used]));
         Vec::from_iter(found.copied().chain(leaves_open_memory.then_some(*function)))
     };
-    // The runtime calls a task through a pointer.
-    let makers = graph.find(b"__kmpc_omp_task_alloc").into_iter().flat_map(|it| &facts.users[it]);
-    let given = makers.flat_map(|(maker, _)| &graph.nodes[*maker].uses);
-    let tasks = given.filter(|(used, how)| *how == Use::Callback && graph.nodes[*used].is_code());
-    facts.behind_pointers.iter().chain(tasks.map(|(task, _)| task)).flat_map(of).collect()
+    pointed_to.flat_map(of).collect()
 }
 
 /// The OpenMP runtime's memory is overlooked in ordinary programs, such as those with a local array
