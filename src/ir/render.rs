@@ -50,8 +50,10 @@ pub fn render(unit: &Unit, sources: &Sources) -> Rendered {
     let shape = |member: &Member| sources.global(member.entry()).shape;
     let is_variable = |member: &&Member| matches!(shape(member), Shape::Variable | Shape::Location);
     let is_code = |member: &&Member| sources.global(member.entry()).is_code();
-    for member in unit.members.iter().filter(is_variable).chain(unit.members.iter().filter(is_code))
-    {
+    let mut code = Vec::from_iter(unit.members.iter().filter(is_code));
+    // As in stock's module. Whether a function stands before its callers breaks ties in inlining.
+    code.sort_by_key(|member| sources.summaries[member.module].is_linked_last);
+    for member in unit.members.iter().filter(is_variable).chain(code) {
         renderer.member(member);
     }
     renderer.structors();

@@ -5,79 +5,76 @@
 
 use super::facts::Facts;
 use super::graph::{Definition, Graph, Node};
-use super::{sequential, stack};
+use super::{risks, stack};
 use crate::format::target::Family;
 use crate::ir::{Entry, Global, Shape, Use};
-use bstr::{BString, ByteSlice};
 use hashbrown::{HashMap, HashSet};
 
 /// In instructions. LLVM inlines this little however many callers there are, even at `-Oz`.
 const ALWAYS_INLINED: u32 = 10;
 /// Less code than this LLVM mostly inlines anyway, and it cannot spill a kilobyte of registers.
 const MAY_SPILL: u32 = 300;
-/// The first letters of their names, with those of C++'s `new`.
-const ALLOCATORS: [&str; 6] = ["malloc", "calloc", "aligned_alloc", "memalign", "_Znw", "_Zna"];
 
 /// Twins are given by their originals.
 pub struct Callers {
     /// The functions that must be in one unit with all their callers.
     pub inseparable: HashSet<Node>,
-    /// The kernels and functions that OpenMP's optimiser may get wrong, if it knows more than stock's.
-    pub at_risk_from_openmp: HashSet<Node>,
+    /// See [`risks::roots_at_risk`].
+    pub at_risk: Vec<Node>,
 }
 
 /// `unbounded` is as for [`stack::without_bound`].
 pub fn find(facts: &Facts, unbounded: &HashSet<Entry>) -> Callers {
     let (graph, in_recursion) = (facts.graph, stack::in_recursion(facts));
-    let shared = called_from_several(facts);
+    // A CPU's stack is large enough, unless a recursion multiplies the frames.
+    let mut on_guessed_stack = HashSet::new();
+    if facts.family != Family::Cpu {
+        on_guessed_stack.extend(stack::without_bound(facts, unbounded));
+    }
+    let has_no_room = |node| on_guessed_stack.contains(&node) || in_recursion.contains(&node);
+    let at_risk = risks::roots_at_risk(facts, has_no_room);
+
+    let shared = used_by_several(facts);
     let is_shared = |node: &Node| shared.contains(&graph.original(*node));
-    let (deciding_a_mode, allocating) = (sequential::deciding_a_mode(facts), allocating(facts));
+    let mut found = shaping_a_stack(facts, &on_guessed_stack, &in_recursion, &is_shared);
+    found.extend(risks::connected(facts, &at_risk, is_shared));
     // If only a team's first thread runs it, OpenMP's optimiser gives its locals one place each,
     // which all levels of a recursion then share.
-    let mut with_locals = in_recursion.clone();
-    with_locals.retain(|node| facts.moves_locals_off_the_stack(*node));
-
-    let is_kernel = |node: &&Node| graph.nodes[**node].global.shape == Shape::Kernel;
-    let at_risk = deciding_a_mode.iter().filter(is_kernel).chain(&allocating).chain(&with_locals);
-    let at_risk_from_openmp = at_risk.map(|node| graph.original(*node)).collect();
-
-    let mut found = shaping_a_stack(facts, unbounded, &in_recursion, &is_shared);
-    let of_kernels = |roots: &[Node]| sequential::of_kernels(graph, roots);
-    found.extend(spread(facts, deciding_a_mode, &is_shared, of_kernels));
-    found.extend(around_heap_allocations(facts, &allocating, &is_shared));
-    found.retain(is_shared);
-    found.extend(with_locals);
+    found.extend(in_recursion.iter().filter(|node| facts.moves_locals_off_the_stack(**node)));
     // LLVM does nothing to the functions of a debug build, whoever calls them.
     found.retain(|node| !graph.nodes[*node].global.is_never_optimised);
-    let inseparable = found.into_iter().map(|node| graph.original(node)).collect();
-    Callers { inseparable, at_risk_from_openmp }
+    Callers { inseparable: found.into_iter().map(|node| graph.original(node)).collect(), at_risk }
 }
 
-/// The functions that something calls by name, and that have another user, or are exported.
-fn called_from_several(facts: &Facts) -> HashSet<Node> {
+/// What units would copy, and has several users or is exported: work-group memory, and the functions
+/// that something calls by name.
+fn used_by_several(facts: &Facts) -> HashSet<Node> {
     let (graph, mut first_users) = (facts.graph, HashMap::new());
-    let (mut shared, mut called) = (HashSet::new(), HashSet::new());
-    for &node in facts.live.iter().filter(|n| graph.nodes[**n].global.shape == Shape::Function) {
-        let function = graph.original(node);
+    let (mut shared, mut copied) = (HashSet::new(), HashSet::new());
+    let is_function = |node: Node| graph.nodes[node].global.shape == Shape::Function;
+    for &node in facts.live.iter().filter(|node| is_function(**node) || facts.is_per_launch(**node))
+    {
+        let used = graph.original(node);
         for (user, how) in facts.users[node].iter().map(|(user, how)| (graph.original(*user), *how))
         {
             if graph.aliasee(user).is_some() {
-                shared.extend(facts.is_root[user].then_some(function));
+                shared.extend(facts.is_root[user].then_some(used));
                 continue;
             }
-            let is_first = *first_users.entry(function).or_insert(user) == user;
-            shared.extend((!is_first || facts.is_root[function]).then_some(function));
-            called.extend((how == Use::Call).then_some(function));
+            let is_first = *first_users.entry(used).or_insert(user) == user;
+            shared.extend((!is_first || facts.is_root[used]).then_some(used));
+            let is_called = matches!(how, Use::Call | Use::Callback);
+            copied.extend((is_called || !is_function(used)).then_some(used));
         }
     }
-    &shared & &called
+    &shared & &copied
 }
 
 /// Where a stack has no bound, the runtime guesses its size, so no frame may be much larger than
 /// stock's. LLVM inlines a function with one caller whatever its size, and passes it constants.
 fn shaping_a_stack(
     facts: &Facts,
-    unbounded: &HashSet<Entry>,
+    on_guessed_stack: &HashSet<Node>,
     in_recursion: &HashSet<Node>,
     is_shared: &impl Fn(&Node) -> bool,
 ) -> Vec<Node> {
@@ -94,19 +91,9 @@ fn shaping_a_stack(
     let mut found = Vec::from_iter(
         in_recursion.iter().copied().filter(is_shared).filter(|node| !is_tiny(node)),
     );
-    // A CPU's stack is large enough for all else.
-    let at_risk = if facts.family == Family::Cpu {
-        Vec::new()
-    } else {
-        stack::without_bound(facts, unbounded)
-    };
-    // If OpenMP's optimiser finds that these keep no address, it moves their callers' locals there.
-    let with_locals =
-        at_risk.iter().copied().filter(|node| facts.moves_locals_off_the_stack(*node));
-    found.extend(graph.live(with_locals));
     let unrolls =
         facts.leads_to(|node| nodes[node].global.demands_unrolling && !graph.is_runtime(node));
-    let may_return_constant = given_constants(graph, &at_risk);
+    let may_return_constant = given_constants(graph, on_guessed_stack);
     let may_grow_a_frame = |node: &Node| {
         let (global, parts) = (nodes[*node].global, inlined_with(graph, *node));
         let limit = if global.is_optimised_for_size { ALWAYS_INLINED } else { MAY_SPILL };
@@ -118,13 +105,13 @@ fn shaping_a_stack(
             false => size(&parts) > limit,
         }
     };
-    found.extend(at_risk.iter().copied().filter(is_shared).filter(may_grow_a_frame));
-    found.retain(|node| !graph.is_runtime(*node));
+    found.extend(on_guessed_stack.iter().copied().filter(is_shared).filter(may_grow_a_frame));
+    found.retain(|node| nodes[*node].is_code() && !graph.is_runtime(*node));
     found
 }
 
 /// The functions of which one of `callers` asks an integer, for a constant one.
-fn given_constants(graph: &Graph, callers: &[Node]) -> HashSet<Node> {
+fn given_constants(graph: &Graph, callers: &HashSet<Node>) -> HashSet<Node> {
     let of = |caller: &Node| {
         let Definition { module, global, uses, .. } = &graph.nodes[*caller];
         let globals = &graph.summaries[*module].globals;
@@ -147,56 +134,4 @@ fn inlined_with<'a>(graph: &Graph<'a>, function: Node) -> Vec<&'a Global> {
     };
     let parts = graph.reach([function], may_be_inlined).into_iter();
     parts.filter(|part| may_be_inlined(*part)).map(|part| graph.nodes[part].global).collect()
-}
-
-/// Once OpenMP's optimiser knows a small size and all uses of such memory, it puts that on the stack.
-/// In a loop, the stack then grows without end.
-fn around_heap_allocations(
-    facts: &Facts,
-    allocating: &[Node],
-    is_shared: &impl Fn(&Node) -> bool,
-) -> Vec<Node> {
-    let graph = facts.graph;
-    // Anything that such a kernel calls may work the size out, or be given the memory.
-    let called = |roots: &[Node]| {
-        let mut found = graph.live(roots.iter().copied());
-        found.retain(|node| !graph.is_runtime(*node));
-        found
-    };
-    spread(facts, called(allocating), is_shared, called)
-}
-
-/// The roots of an OpenMP program that allocate from the heap.
-fn allocating(facts: &Facts) -> Vec<Node> {
-    let graph = facts.graph;
-    let is_openmp = graph.has_runtime() || facts.family == Family::Cpu;
-    let is_allocator = |name: &BString| ALLOCATORS.iter().any(|known| name.starts_with_str(known));
-    let allocates = |node: Node| {
-        let Definition { undefined, global, .. } = &graph.nodes[node];
-        let mut names = undefined.iter().copied().chain([&global.name]);
-        is_openmp && !graph.is_runtime(node) && names.any(is_allocator)
-    };
-    let leads_there = facts.leads_to(allocates);
-    Vec::from_iter(facts.roots.iter().copied().filter(|root| leads_there[*root]))
-}
-
-/// What the optimiser learns from a function's other callers depends on their own functions in turn.
-/// So this adds to `found` the `parts` of the roots that share any of it, until there are no more.
-fn spread(
-    facts: &Facts,
-    mut found: Vec<Node>,
-    is_shared: &impl Fn(&Node) -> bool,
-    parts: impl Fn(&[Node]) -> Vec<Node>,
-) -> Vec<Node> {
-    let (mut shared, mut seen) = (HashSet::new(), HashSet::new());
-    loop {
-        let known = shared.len();
-        shared.extend(found.iter().filter(|it| is_shared(it)).map(|it| facts.graph.original(*it)));
-        if shared.len() == known {
-            return Vec::from_iter(shared);
-        }
-        let shares = facts.leads_to(|node| shared.contains(&facts.graph.original(node)));
-        let new = facts.roots.iter().copied().filter(|root| shares[*root] && seen.insert(*root));
-        found = parts(&Vec::from_iter(new));
-    }
 }

@@ -3,7 +3,7 @@
 use super::fragile::Fragile;
 use super::graph::{Definition, Graph, Node};
 use super::unused::Unused;
-use super::{Program, callers, checks, neighbours, stack};
+use super::{Program, callers, checks, neighbours, reductions, stack};
 use crate::format::target::Family;
 use crate::ir::priorities::CONSTRUCTORS;
 use crate::ir::{CONSTANT_MEMORY, Entry, Global, OPENMP_LOCAL, Shape, Use, WORKGROUP_MEMORY};
@@ -39,6 +39,8 @@ pub struct Facts<'a> {
     /// The functions to which a call through a pointer may lead.
     pub behind_pointers: Vec<Node>,
     pub unused: Unused,
+    /// See [`reductions::kept_together`].
+    pub reductions: Vec<Node>,
     /// The work-group memory that this LLVM would not give the kernels which make such calls. For
     /// memory of an open size, it is the function.
     pub overlooked: Vec<Node>,
@@ -69,6 +71,7 @@ impl<'a> Facts<'a> {
             is_entangled: vec![false; count],
             behind_pointers: Vec::new(),
             unused: Unused::default(),
+            reductions: Vec::new(),
             overlooked: Vec::new(),
             has_no_bound: Vec::new(),
             has_open_memory: Vec::new(),
@@ -160,7 +163,9 @@ impl<'a> Facts<'a> {
             self.fragile = Fragile::find(self, program.unbounded);
             let callers = callers::find(self, program.unbounded);
             self.inseparable = callers.inseparable;
-            self.unused = Unused::find(self, callers.at_risk_from_openmp);
+            self.unused = Unused::find(self, &callers.at_risk);
+            self.reductions = reductions::kept_together(self);
+            self.inseparable.extend(&self.reductions);
         }
         if program.overlooks_memory && self.family == Family::Amdgpu {
             self.overlooked = neighbours::overlooked(self);

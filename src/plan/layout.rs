@@ -184,14 +184,18 @@ impl<'a> Layout<'a> {
         self.put_in_steady_order();
     }
 
-    /// The order of the command line matters only to constructors, which keep the order of LTO.
+    /// The order of the command line matters only to constructors, which keep the order of LTO, and
+    /// to the first reduction.
     fn put_in_steady_order(&mut self) {
         let (nodes, summaries) = (&self.facts.graph.nodes, self.program.summaries);
+        let reduces_first =
+            self.facts.leads_to(|node| self.facts.reductions.first() == Some(&node));
         for roots in &mut self.roots[..=DATA_UNIT] {
             roots.sort_by_key(|root| {
                 let (definition, summary) = (&nodes[*root], summaries[nodes[*root].module]);
                 match definition.global.shape {
                     Shape::Structor { .. } => (1 + u8::from(summary.is_linked_last), None, *root),
+                    _ if reduces_first[*root] => (0, None, *root),
                     _ => (0, Some(&summary.source), *root),
                 }
             });

@@ -14,6 +14,8 @@ mod graph;
 mod grouping;
 mod layout;
 mod neighbours;
+mod reductions;
+mod risks;
 mod sequential;
 mod stack;
 mod unused;

@@ -22,17 +22,20 @@ const FOR_ALL_THREADS: [&str; 8] = [
     "omp_get_",
 ];
 
-/// The functions whose other callers may be all that keeps a kernel generic.
-pub fn deciding_a_mode(facts: &Facts) -> Vec<Node> {
+/// Whether `root` is a generic kernel that only some of its code keeps so. With nothing to keep it
+/// generic, stock changes its mode too.
+pub fn may_change_mode(facts: &Facts, root: Node) -> bool {
     let graph = facts.graph;
-    // With nothing to keep it generic, stock changes its mode too.
-    let may_stay_generic = |part: &[Node]| part.iter().any(|node| may_keep_generic(graph, *node));
-    counted(graph, between_regions(facts, &facts.roots, may_stay_generic))
+    of_one_thread(graph, root).is_some_and(|part| {
+        calls_pointer(facts, &part)
+            || forks(graph, &part) && part.iter().any(|node| may_keep_generic(graph, *node))
+    })
 }
 
-/// The same, for kernels whose own modes have a say in that.
-pub fn of_kernels(graph: &Graph, roots: &[Node]) -> Vec<Node> {
-    counted(graph, roots.iter().filter_map(|root| of_one_thread(graph, *root)).flatten().collect())
+/// What the first threads of `roots` run, as far as its other users matter.
+pub fn with_a_say(facts: &Facts, roots: &[Node]) -> Vec<Node> {
+    let found = between_regions(facts, roots, |_| true).into_iter();
+    found.filter(|node| has_a_say(facts.graph, *node)).collect()
 }
 
 /// The optimiser may have these ask for their thread's number before they write. It leaves an AMD
@@ -41,12 +44,12 @@ pub fn may_need_thread_number(facts: &Facts, roots: &[Node]) -> HashSet<Node> {
     if facts.family != Family::Amdgpu {
         return HashSet::new();
     }
-    let mut found = between_regions(facts, roots, |_| true);
+    let mut found = between_regions(facts, roots, |part| forks(facts.graph, part));
     found.retain(|node| writes(facts.graph, *node));
     found
 }
 
-/// Of the kernels that call through a pointer, and those with a parallel region whose part `counts`.
+/// Of the kernels that call through a pointer, and those whose part `counts`.
 fn between_regions(
     facts: &Facts,
     roots: &[Node],
@@ -54,10 +57,8 @@ fn between_regions(
 ) -> HashSet<Node> {
     let (graph, mut found, mut has_pointer_call) = (facts.graph, HashSet::new(), false);
     for part in roots.iter().filter_map(|root| of_one_thread(graph, *root)) {
-        let calls_pointer = part.iter().any(|node| facts.calls_indirectly(*node));
-        let forks = uses(graph, &part, |used, how| how == Use::Callback && used.is_code());
-        if calls_pointer || forks && counts(&part) {
-            has_pointer_call |= calls_pointer;
+        if calls_pointer(facts, &part) || counts(&part) {
+            has_pointer_call |= calls_pointer(facts, &part);
             found.extend(part);
         }
     }
@@ -66,15 +67,19 @@ fn between_regions(
     found
 }
 
+fn calls_pointer(facts: &Facts, part: &[Node]) -> bool {
+    part.iter().any(|node| facts.calls_indirectly(*node))
+}
+
+fn forks(graph: &Graph, part: &[Node]) -> bool {
+    uses(graph, part, |used, how| how == Use::Callback && used.is_code())
+}
+
 /// What the first thread runs, if `root` is a generic kernel.
 fn of_one_thread(graph: &Graph, root: Node) -> Option<Vec<Node>> {
     let is_kernel = graph.has_runtime() && graph.nodes[root].global.shape == Shape::Kernel;
     let part = is_kernel.then(|| same_thread(graph, root));
     part.filter(|part| !uses(graph, part, |used, _| used.says_all_threads_run))
-}
-
-fn counted(graph: &Graph, found: HashSet<Node>) -> Vec<Node> {
-    Vec::from_iter(found.into_iter().filter(|node| has_a_say(graph, *node)))
 }
 
 /// Whether its other users matter. Every kernel calls the runtime's functions that only read.

@@ -60,8 +60,10 @@ impl Layout<'_> {
             ..self.member(unit, *node)
         }));
         members.extend(self.dynamic_memory(&reached, &members));
-        let unused = self.facts.unused.beside(self.facts, &reached);
-        members.extend(unused.into_iter().map(|node| self.unused_member(node)));
+        let unused = self.facts.unused.beside(graph, &reached);
+        members.extend(
+            unused.into_iter().enumerate().map(|(place, node)| self.unused_member(place, node)),
+        );
         // Every file defines OpenMP's flags. With the first file's, all units would depend on that file.
         let is_copy =
             |member: &&mut Member| !matches!(member.role, Role::Exposed { .. } | Role::LaidOut);
@@ -135,10 +137,16 @@ impl Layout<'_> {
         }
     }
 
-    /// It goes before code is generated, so a copy will do even of what has an identity.
-    fn unused_member(&self, node: Node) -> Member {
+    /// It goes before code is generated, so no symbol needs to stand behind its name.
+    fn unused_member(&self, place: usize, node: Node) -> Member {
+        let graph = self.facts.graph;
+        if self.facts.unused.only_declares(graph, node) {
+            let role = Role::Imported { visibility: Visibility::Hidden, is_known: false };
+            let promoted = Some(format!("{}unused{place}", ir::RESERVED_PREFIX).into());
+            return Member { promoted, ..Member::plain(graph.nodes[node].entry(), role) };
+        }
         let role = Role::Private { unnamed_addr: None, naming: self.naming(node) };
-        Member { is_unused: true, ..Member::plain(self.facts.graph.nodes[node].entry(), role) }
+        Member { is_unused: true, ..Member::plain(graph.nodes[node].entry(), role) }
     }
 
     fn naming(&self, node: Node) -> Naming {

@@ -1,0 +1,82 @@
+//! Where OpenMP's optimiser gets a program wrong, if it knows more than it would in the whole one.
+//!
+//! It may learn from any function that such a kernel reaches, through that function's arguments and
+//! variables. So no single case is judged: all code that is connected to the kernel stays together.
+
+use super::facts::Facts;
+use super::graph::{Definition, Node};
+use super::sequential;
+use crate::format::target::Family;
+use bstr::{BString, ByteSlice};
+use hashbrown::{HashMap, HashSet};
+
+/// The first letters of their names, with those of C++'s `new`.
+const ALLOCATORS: [&str; 6] = ["malloc", "calloc", "aligned_alloc", "memalign", "_Znw", "_Zna"];
+/// All of clang's reductions pass values through this. They do so as `volatile`, which tells nothing.
+const BETWEEN_WARPS: &str = "__openmp_nvptx_data_transfer_temporary_storage";
+
+/// The roots that lead to any of these:
+///
+/// - a sequential part, which it may let all threads run;
+/// - heap memory, which it may put on the stack, even in a loop;
+/// - a local that other threads might see, in a function that `has_no_room` for it on the stack.
+pub fn roots_at_risk(facts: &Facts, has_no_room: impl Fn(Node) -> bool) -> Vec<Node> {
+    let is_openmp = facts.graph.has_runtime() || facts.family == Family::Cpu;
+    let leads_there = facts.leads_to(|node| {
+        is_openmp && allocates(facts, node)
+            || facts.moves_locals_off_the_stack(node) && has_no_room(node)
+    });
+    let is_at_risk = |root: &Node| leads_there[*root] || sequential::may_change_mode(facts, *root);
+    facts.roots.iter().copied().filter(is_at_risk).collect()
+}
+
+fn allocates(facts: &Facts, node: Node) -> bool {
+    let is_allocator = |name: &BString| ALLOCATORS.iter().any(|known| name.starts_with_str(known));
+    let Definition { undefined, global, .. } = &facts.graph.nodes[node];
+    !facts.graph.is_runtime(node)
+        && undefined.iter().copied().chain([&global.name]).any(is_allocator)
+}
+
+/// All that `roots` reach and that `is_shared` with others, then the same for those others, and so on.
+pub fn connected(facts: &Facts, roots: &[Node], is_shared: impl Fn(&Node) -> bool) -> Vec<Node> {
+    if roots.is_empty() {
+        return Vec::new();
+    }
+    let (graph, calls_pointer) = (facts.graph, facts.leads_to(|node| facts.calls_indirectly(node)));
+    let (mut shared, mut seen) =
+        (HashSet::new(), HashSet::<Node>::from_iter(roots.iter().copied()));
+    let (mut new, may_be_copied) = (roots.to_vec(), in_several_units(facts));
+    let is_shared = |node: &Node| is_shared(node) && may_be_copied.contains(&graph.original(*node));
+    while !new.is_empty() {
+        let has_pointer_call = new.iter().any(|root| calls_pointer[*root]);
+        let pointed_to = facts.behind_pointers.iter().filter(|_| has_pointer_call);
+        let mut reached = graph.live(new.iter().chain(pointed_to).copied());
+        reached.retain(|node| {
+            !graph.is_runtime(*node) && graph.nodes[*node].global.name != BETWEEN_WARPS
+        });
+        reached.extend(sequential::with_a_say(facts, &new));
+        shared.extend(reached.into_iter().filter(&is_shared).map(|node| graph.original(node)));
+        let shares = facts.leads_to(|node| shared.contains(&graph.original(node)));
+        new = facts
+            .roots
+            .iter()
+            .copied()
+            .filter(|root| shares[*root] && seen.insert(*root))
+            .collect();
+    }
+    Vec::from_iter(shared)
+}
+
+/// What is reached from two or more of the roots and functions that could each start a unit.
+fn in_several_units(facts: &Facts) -> HashSet<Node> {
+    let (graph, mut first_starts, mut found) = (facts.graph, HashMap::new(), HashSet::new());
+    let alone = facts.live.iter().filter(|node| graph.nodes[**node].global.stands_alone);
+    for &start in facts.roots.iter().chain(&facts.behind_pointers).chain(alone) {
+        // Behind what two starts have reached, there is nothing new.
+        graph.reach([start], |node| {
+            let original = graph.original(node);
+            *first_starts.entry(original).or_insert(start) == start || found.insert(original)
+        });
+    }
+    found
+}
