@@ -20,6 +20,10 @@ impl ImageLink<'_> {
             !self.command.embeds_bitcode || selection.native().next().is_none(),
             "only bitcode can be embedded; compile with -foffload-lto"
         );
+        // HIP's default driver links empty archives for a GPU that has no code.
+        if selection.modules.is_empty() {
+            return self.run_command(selection);
+        }
         if selection.bitcode().next().is_none() {
             return self.link_objects(selection, Objects::default());
         }

@@ -465,3 +465,15 @@ fn a_device_library_that_is_not_used_changes_no_choice_among_the_others() {
     let image = &project.images("app")[0].bytes;
     assert!(image.windows(4).any(|word| word == 0x12345678_u32.to_le_bytes()));
 }
+
+#[test]
+fn hips_default_driver_may_link_archives_without_code_for_a_gpu() {
+    let project = Project::new("hipld22");
+    project.write("main.c", "int host(void); int main(void) { return host(); }");
+    project.write("host.c", "int host(void) { return 0; }");
+    project.run("cc -c main.c host.c");
+    project.run("ar rcs libhost.a host.o");
+    project.link("main.o libhost.a -o app").passes();
+    project.stock("main.o libhost.a -o stock").passes();
+    assert_eq!(project.output_of("app"), project.output_of("stock"));
+}
