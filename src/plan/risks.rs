@@ -4,14 +4,30 @@
 //! variables. So no single case is judged: all code that is connected to the kernel stays together.
 
 use super::facts::Facts;
-use super::graph::{Definition, Node};
+use super::graph::{Definition, Graph, Node};
 use super::sequential;
 use crate::format::target::Family;
+use crate::ir::Global;
 use bstr::{BString, ByteSlice};
 use hashbrown::{HashMap, HashSet};
 
-/// The first letters of their names, with those of C++'s `new`.
-const ALLOCATORS: [&str; 6] = ["malloc", "calloc", "aligned_alloc", "memalign", "_Znw", "_Zna"];
+/// The first letters of the names that LLVM knows, with those of C++'s `new`, and of OpenMP's own.
+const ALLOCATORS: [&str; 12] = [
+    "malloc",
+    "calloc",
+    "realloc",
+    "valloc",
+    "aligned_alloc",
+    "memalign",
+    "_Znw",
+    "_Zna",
+    "omp_alloc",
+    "omp_calloc",
+    "omp_aligned_",
+    "omp_realloc",
+];
+/// The runtime's functions whose answers a program's branches may depend on.
+const QUESTIONS: [&str; 5] = ["omp_", "ompx_", "__kmpc_single", "__kmpc_master", "__kmpc_masked"];
 /// All of clang's reductions pass values through this. They do so as `volatile`, which tells nothing.
 const BETWEEN_WARPS: &str = "__openmp_nvptx_data_transfer_temporary_storage";
 
@@ -33,8 +49,11 @@ pub fn roots_at_risk(facts: &Facts, has_no_room: impl Fn(Node) -> bool) -> Vec<N
 fn allocates(facts: &Facts, node: Node) -> bool {
     let is_allocator = |name: &BString| ALLOCATORS.iter().any(|known| name.starts_with_str(known));
     let Definition { undefined, global, .. } = &facts.graph.nodes[node];
-    !facts.graph.is_runtime(node)
-        && undefined.iter().copied().chain([&global.name]).any(is_allocator)
+    // Every kernel leads to the runtime's `malloc`.
+    if facts.graph.is_runtime(node) {
+        return global.name.starts_with(b"omp_") && is_allocator(&global.name);
+    }
+    undefined.iter().copied().chain([&global.name]).any(is_allocator)
 }
 
 /// All that `roots` reach and that `is_shared` with others, then the same for those others, and so on.
@@ -51,9 +70,7 @@ pub fn connected(facts: &Facts, roots: &[Node], is_shared: impl Fn(&Node) -> boo
         let has_pointer_call = new.iter().any(|root| calls_pointer[*root]);
         let pointed_to = facts.behind_pointers.iter().filter(|_| has_pointer_call);
         let mut reached = graph.live(new.iter().chain(pointed_to).copied());
-        reached.retain(|node| {
-            !graph.is_runtime(*node) && graph.nodes[*node].global.name != BETWEEN_WARPS
-        });
+        reached.retain(|node| may_tell(graph, *node));
         reached.extend(sequential::with_a_say(facts, &new));
         shared.extend(reached.into_iter().filter(&is_shared).map(|node| graph.original(node)));
         let shares = facts.leads_to(|node| shared.contains(&graph.original(node)));
@@ -65,6 +82,15 @@ pub fn connected(facts: &Facts, roots: &[Node], is_shared: impl Fn(&Node) -> boo
             .collect();
     }
     Vec::from_iter(shared)
+}
+
+/// Whether the optimiser may learn more of it from fewer users, and pass that on to the program.
+pub fn may_tell(graph: &Graph, node: Node) -> bool {
+    let Global { name, is_ident, is_literal, .. } = graph.nodes[node].global;
+    if graph.is_runtime(node) {
+        return QUESTIONS.iter().any(|known| name.starts_with_str(known));
+    }
+    !is_ident && !is_literal && name != BETWEEN_WARPS
 }
 
 /// What is reached from two or more of the roots and functions that could each start a unit.

@@ -4,8 +4,8 @@
 //! a unit at risk of such a change holds the unused code that is connected to its own.
 
 use super::facts::Facts;
-use super::graph::{Definition, Graph, Node};
-use super::sequential;
+use super::graph::{Graph, Node};
+use super::{risks, sequential};
 use crate::ir::Shape;
 use hashbrown::{HashMap, HashSet};
 
@@ -86,9 +86,9 @@ impl Unused {
         let mut waiting = members.to_vec();
         let (mut connected, mut seen) = (Vec::new(), HashSet::new());
         while let Some(node) = waiting.pop() {
-            let Definition { global, uses, .. } = &graph.nodes[node];
-            let tells =
-                sequential::has_a_say(graph, node) && !global.is_ident && !global.is_literal;
+            let uses = &graph.nodes[node].uses;
+            let tells = risks::may_tell(graph, node)
+                || graph.is_runtime(node) && sequential::has_a_say(graph, node);
             let users = self.users.get(&graph.original(node)).filter(|_| tells);
             let neighbours = users.into_iter().flatten().chain(uses.iter().map(|(used, _)| used));
             let is_new =
