@@ -197,6 +197,8 @@ impl ImageLink<'_> {
         }
         let hidden = match &built {
             _ if self.family != Family::Cpu => Vec::new(),
+            // The wrapper's own LTO hides them from libraries too.
+            Ok(_) if self.command.lto.is_the_wrappers => Vec::new(),
             Ok(built) => {
                 let symbols = symbols::read_elf(&built.image.bytes)?;
                 split.private_among(symbols.iter().map(|symbol| symbol.name.as_slice()))

@@ -1,19 +1,17 @@
 //! Archives with device code, among the libraries of a CPU image.
 //!
-//! Stock's line takes such an archive whole, with the host's copy of every device function, or takes
-//! a shared library of the same name, which the program may run without. So offlink links with the
-//! plain archive instead, and goes back to stock's line only if the image uses host code from it.
+//! Stock's line may take such an archive whole, with the host's copy of every device function, which
+//! fails. Or it takes a shared library of the same name, which the program may have to run without.
+//! Stock's line is tried first, and only in those cases does the plain archive take its place.
 
 use super::image_link::ImageLink;
-use super::selection::{Selection, complained_of, defined_names};
+use super::selection::{complained_of, defined_names};
 use crate::elf_linker::Linked;
 use crate::exec::ToolFailed;
-use crate::format::symbols;
+use crate::format::symbols::{self, Symbol};
 use anyhow::Result;
-use bstr::{BString, ByteSlice};
+use bstr::ByteSlice;
 use hashbrown::HashSet;
-use object::ReadCache;
-use object::read::archive::ArchiveFile;
 use std::ffi::OsString;
 use std::path::PathBuf;
 
@@ -25,6 +23,8 @@ pub struct HeldBack {
     pub archive: PathBuf,
     /// What stands for it in the linker's command.
     pub stocks_words: Vec<OsString>,
+    /// The shared library that those words lead to.
+    pub twin: Option<PathBuf>,
 }
 
 impl HeldBack {
@@ -35,52 +35,37 @@ impl HeldBack {
         }
     }
 
-    /// Whether its host code defines any of `names`, which its own device code does not.
-    fn supplies(&self, names: &HashSet<&[u8]>, selection: &Selection) -> Result<bool> {
-        let reader = ReadCache::new(std::fs::File::open(&self.archive)?);
-        let of_device = defined_names(selection.symbols_in(&self.archive));
-        for symbol in ArchiveFile::parse(&reader)?.symbols()?.into_iter().flatten() {
-            let name = symbol?.name();
-            if names.contains(name) && !of_device.contains(&BString::from(name)) {
-                return Ok(true);
-            }
-        }
-        Ok(false)
+    /// Whether an image with these symbols would load the twin, and use nothing of it.
+    fn is_loaded_in_vain(&self, of_image: &[Symbol]) -> bool {
+        let read = |twin| symbols::read_elf(&std::fs::read(twin).ok()?).ok();
+        let Some(of_twin) = self.twin.as_ref().and_then(read) else { return false };
+        let defined: HashSet<_> = defined_names(of_twin.iter())
+            .into_iter()
+            .map(|name| symbols::unversioned(name))
+            .collect();
+        !of_image.iter().any(|it| !it.defined && defined.contains(symbols::unversioned(&it.name)))
     }
 }
 
 impl ImageLink<'_> {
-    /// Has `link` make the image from `stocks_words`, or from those with the plain archives.
+    /// Has `link` make the image from `stocks_words`, or from those with some plain archives.
     pub(super) fn link_with_archives(
         &self,
-        selection: &Selection,
         stocks_words: &[OsString],
         link: impl Fn(&[OsString]) -> Result<Linked>,
     ) -> Result<Linked> {
-        let mut words = stocks_words.to_vec();
-        self.command.held_back.iter().for_each(|held| held.replace_in(&mut words));
-        let plain = link(&words);
-        let wants_host_code = match &plain {
-            _ if self.command.held_back.is_empty() => false,
-            Ok(_) => self.uses_host_code(selection)?,
-            Err(error) => is_refusal(error),
-        };
-        if !wants_host_code {
-            return plain;
+        let (linked, mut held_back) = (link(stocks_words), Vec::from_iter(&self.command.held_back));
+        match &linked {
+            Ok(_) if !held_back.is_empty() => {
+                let of_image = symbols::read(&self.linked_image()?)?.unwrap_or_default();
+                held_back.retain(|held| held.is_loaded_in_vain(&of_image));
+            }
+            Err(error) if is_refusal(error) => {}
+            _ => return linked,
         }
-        link(stocks_words)
-            .or_else(|error| if is_refusal(&error) { link(&words) } else { Err(error) })
-    }
-
-    fn uses_host_code(&self, selection: &Selection) -> Result<bool> {
-        let of_image = symbols::read(&self.linked_image()?)?.unwrap_or_default();
-        let of_modules = selection.modules.iter().flat_map(|taken| taken.symbols);
-        // GNU ld adds the version, as in `rand@GLIBC_2.2.5`.
-        let names =
-            of_image.iter().chain(of_modules).filter_map(|it| it.name.split_str("@").next());
-        let names = names.collect();
-        let supplied = self.command.held_back.iter().map(|held| held.supplies(&names, selection));
-        Ok(supplied.collect::<Result<Vec<_>>>()?.contains(&true))
+        let mut words = stocks_words.to_vec();
+        held_back.iter().for_each(|held| held.replace_in(&mut words));
+        if words == stocks_words { linked } else { link(&words) }
     }
 }
 

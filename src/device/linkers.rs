@@ -19,6 +19,7 @@ use bstr::{BString, ByteSlice};
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::SystemTime;
 
 const IMAGE: &str = "img";
@@ -85,7 +86,7 @@ impl ImageLink<'_> {
         words.extend((self.family == Family::Amdgpu).then(|| "--threads=1".into()));
         words.extend((self.extracted == 0).then(|| MODULES.into()));
         self.finish_link(selection, &native, diagnostics, || {
-            self.link_with_archives(selection, &words, |words| self.run_linker(words, &paths))
+            self.link_with_archives(&words, |words| self.run_linker(words, &paths))
         })
     }
 
@@ -98,7 +99,7 @@ impl ImageLink<'_> {
         let mut words = self.command.words.clone();
         words.extend(self.command.embeds_bitcode.then(|| "--lto-emit-llvm".into()));
         self.finish_link(selection, &inputs, Diagnostics::default(), || {
-            self.link_with_archives(selection, &words, |words| self.run_linker(words, &paths))
+            self.link_with_archives(&words, |words| self.run_linker(words, &paths))
         })
     }
 
@@ -145,7 +146,8 @@ impl ImageLink<'_> {
 
     /// Runs the command's linker on `words`, with `inputs` in the place of the modules.
     fn run_linker(&self, words: &[OsString], inputs: &[PathBuf]) -> Result<Linked> {
-        let (session, tool) = (self.session, self.linker()?);
+        // Its messages are searched for English words.
+        let (session, tool) = (self.session, Arc::new(self.linker()?.untranslated()));
         let expand = |word: &OsString| {
             if word == MODULES {
                 inputs.iter().map(Into::into).collect()
@@ -158,7 +160,8 @@ impl ImageLink<'_> {
         // Its messages are searched for the names in the modules' symbol tables.
         args.extend((self.family != Family::Nvptx).then(|| "--no-demangle".into()));
         if self.route.caching == Caching::ByFootprint {
-            let linker = Linker::at(session, tool.path.as_ref())?;
+            let mut linker = Linker::at(session, tool.path.as_ref())?;
+            linker.tool = tool;
             // Without a name for the image, gold writes its temporary path into it.
             args.extend((linker.flavour() == Flavour::Gold).then(|| "-soname=device-image".into()));
             return linker.run(session, args, &self.file("ld"));
@@ -193,9 +196,8 @@ impl ImageLink<'_> {
             for path in named.filter(|path| self.is_only_modules(path)) {
                 footprint.files.remove(path.as_os_str());
             }
-            footprint
-                .files
-                .extend(self.command.held_back.iter().map(|it| it.archive.clone().into()));
+            let twins = self.command.held_back.iter().filter_map(|held| held.twin.clone());
+            footprint.files.extend(twins.map(Into::into));
         }
         let plugin = self.command.words.iter().skip_while(|word| *word != "-plugin").nth(1);
         if let (Ok(footprint), Some(plugin)) = (&mut footprint, plugin) {

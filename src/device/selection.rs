@@ -15,7 +15,6 @@ use anyhow::{Result, bail};
 use bstr::{BString, ByteSlice};
 use hashbrown::HashSet;
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::Path;
 
 /// A module that the image takes.
 #[derive(Clone, Copy)]
@@ -101,12 +100,6 @@ impl<'a> Selection<'a> {
 
     pub fn native(&self) -> impl Iterator<Item = Taken<'a>> {
         self.modules.iter().copied().filter(|taken| !taken.module.scanned().is_bitcode)
-    }
-
-    /// Those of a file's modules, taken or not.
-    pub fn symbols_in(&self, file: &Path) -> impl Iterator<Item = &'a Symbol> {
-        let modules = self.link.modules.iter().zip(self.symbols);
-        modules.filter(move |(module, _)| *module.path == *file).flat_map(|(_, symbols)| symbols)
     }
 
     /// What the bitcode needs and no module defines.

@@ -265,8 +265,6 @@ impl<'a> Split<'a> {
             matches!(self.selection.resolution.prevailing(name), Some((_, Fate::Private { .. })))
                 && !self.plan.exposed.contains(name)
         };
-        // GNU ld adds the version, as in `rand@GLIBC_2.2.5`.
-        let plain = names.filter_map(|name| name.split(|byte| *byte == b'@').next());
-        plain.map(BString::from).filter(is_private).collect()
+        names.map(symbols::unversioned).map(BString::from).filter(is_private).collect()
     }
 }

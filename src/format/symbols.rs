@@ -53,6 +53,11 @@ impl Symbol {
     }
 }
 
+/// GNU ld adds the version to a name, as in `rand@GLIBC_2.2.5`.
+pub fn unversioned(name: &[u8]) -> &[u8] {
+    name.split(|byte| *byte == b'@').next().unwrap_or(name)
+}
+
 /// `None` for bitcode that is not one module with a symbol table.
 pub fn read(module: &[u8]) -> Result<Option<Vec<Symbol>>> {
     match FileType::of(module) {

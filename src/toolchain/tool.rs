@@ -47,6 +47,7 @@ pub struct Tool {
     pub files: Vec<(OsString, Hash)>,
     /// Whether it may be a wrapper, which runs programs and reads files that we know nothing of.
     is_opaque: bool,
+    is_untranslated: bool,
 }
 
 /// The first executable `name` in `dirs`, or else on `PATH`.
@@ -63,8 +64,12 @@ pub fn find_program(name: &OsStr, dirs: &[PathBuf], watch: &Watch) -> Option<Pat
 impl Tool {
     pub fn at(path: &Path, watch: &Watch) -> Result<Tool> {
         let unreadable = || format!("cannot read {}", path.display());
-        let mut tool =
-            Tool { path: std::path::absolute(path)?.into(), files: Vec::new(), is_opaque: false };
+        let mut tool = Tool {
+            path: std::path::absolute(path)?.into(),
+            files: Vec::new(),
+            is_opaque: false,
+            is_untranslated: false,
+        };
         tool.add(path, watch).with_context(unreadable)?;
         let libraries = Vec::from_iter(tool.files[1..].iter().map(|(file, _)| Path::new(file)));
         tool.is_opaque = !genuine::is_genuine(path, &libraries, watch).with_context(unreadable)?;
@@ -115,11 +120,18 @@ impl Tool {
         Tool { is_opaque: true, ..self.clone() }
     }
 
+    /// The same tool, speaking English whatever the user's language.
+    pub fn untranslated(&self) -> Tool {
+        Tool { is_untranslated: true, ..self.clone() }
+    }
+
     pub fn is_unchanged(&self, watch: &Watch) -> bool {
         self.files.iter().all(|(path, _)| watch.is_unchanged(path.as_ref()))
     }
 
     pub fn command(&self) -> Command {
-        Command::new(&self.path)
+        let mut command = Command::new(&self.path);
+        command.envs(self.is_untranslated.then_some(("LANGUAGE", "C")));
+        command
     }
 }

@@ -90,26 +90,41 @@ fn host_code_beside_device_code_serves_the_image_as_it_does_stocks() {
         }
         kernel_computes(&project, "__attribute__((weak)) int base();", "base ? base() : 7");
         works(&project, &format!("main.o part.o {twin}"));
-        kernel_computes(&project, "__attribute__((weak)) int base() { return 7; }", "base()");
-        works(&project, &format!("main.o part.o {WHOLE}"));
     }
 }
 
 #[test]
-fn a_whole_archive_with_device_code_gives_the_image_no_host_code_in_vain() {
-    let project = Project::sample("cpu22-lto");
-    plain_library(&project, "base", OPENS);
-    add_kernel(&project, "libbase.a");
-    project.link(&format!("main.o part.o {WHOLE} -o app")).passes();
-    assert_eq!(project.output_of("app"), "opened\n42");
+fn a_whole_archive_with_device_code_is_whole_in_the_image_too() {
+    for config in ["cpu19-lto", "cpu22-lto"] {
+        let mut project = Project::sample(config);
+        project.config.flags += " -fvisibility=hidden";
+        plain_library(&project, "get", "int stored; int get() { return stored; }");
+        plain_library(
+            &project,
+            "start",
+            "extern int stored; __attribute__((constructor)) static void start() { stored = 42; }",
+        );
+        kernel_computes(&project, "int get();", "get()");
+        add_kernel(&project, "libbase.a");
+        // Without an index, which only a whole archive can do without.
+        project.run("ar rcS libbase.a start.o");
+        works(&project, &format!("main.o part.o {WHOLE} libget.a"));
+    }
+}
 
-    // Taken whole, this would need a function of the program's.
+#[test]
+fn an_archive_that_cannot_be_whole_in_the_image_gives_what_is_needed_in_any_language() {
+    let project = Project::sample("cpu22-lto");
     plain_library(&project, "get", "int get() { return 42; }");
-    plain_library(&project, "again", "int main(); int again() { return main(); }");
-    project.run("ar rcs libbase.a get.o again.o");
+    plain_library(&project, "base", "int main(); int again() { return main(); }");
+    add_kernel(&project, "libbase.a");
+    project.run("ar rcs libbase.a get.o");
     kernel_computes(&project, "int get();", "get()");
-    project.link(&format!("main.o part.o {WHOLE} -o app")).passes();
-    assert_eq!(project.output_of("app"), "opened\n42");
+    let link = format!("main.o part.o {WHOLE} -o app");
+    let french = [("LC_ALL", "C.UTF-8"), ("LANGUAGE", "fr")];
+    project.stock(&link).envs(french).fails_with(&["main"]);
+    project.link(&link).envs(french).passes();
+    assert_eq!(project.output_of("app"), "42");
 }
 
 #[test]

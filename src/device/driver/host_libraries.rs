@@ -8,6 +8,7 @@ use crate::format::FileType;
 use crate::input::files::{self, InputFile};
 use hashbrown::{HashMap, HashSet};
 use std::ffi::OsString;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 #[derive(Default)]
@@ -50,27 +51,30 @@ impl HostLibraries {
     /// `arg` leads the host link to `archives`. Stock's image goes by its words, and so prefers
     /// a shared library even under `-Bstatic`.
     fn add_as_stock_does(&mut self, driver: &Driver, arg: &Arg, archives: &[&InputFile]) {
-        let has_shared_twin = |file: &InputFile| {
-            arg.role == Role::Library
-                && driver.session.watch.is_file(&file.path.with_extension("so"))
+        let twin = |file: &InputFile| {
+            let is_sought = arg.role == Role::Library && !arg.value.as_bytes().starts_with(b":");
+            let path = file.path.with_extension("so");
+            (is_sought && driver.session.watch.is_file(&path)).then_some(path)
         };
         match archives {
-            [file] if file.arg.is_some() && !file.is_lazy() => self.hold(file, whole(&arg.words)),
-            [file] if file.arg.is_some() && has_shared_twin(file) => {
-                self.hold(file, arg.words.clone())
+            [file] if file.arg.is_some() && !file.is_lazy() => {
+                self.hold(file, whole(&arg.words), twin(file))
+            }
+            [file] if file.arg.is_some() && twin(file).is_some() => {
+                self.hold(file, arg.words.clone(), twin(file))
             }
             of_script => {
                 for file in of_script.iter().filter(|file| !file.is_lazy()) {
-                    self.hold(file, whole(&[file.path.clone().into()]));
+                    self.hold(file, whole(&[file.path.clone().into()]), None);
                 }
                 self.add(&arg.words);
             }
         }
     }
 
-    fn hold(&mut self, file: &InputFile, stocks_words: Vec<OsString>) {
+    fn hold(&mut self, file: &InputFile, stocks_words: Vec<OsString>, twin: Option<PathBuf>) {
         self.add(&stocks_words);
-        self.held_back.push(HeldBack { archive: file.path.clone(), stocks_words });
+        self.held_back.push(HeldBack { archive: file.path.clone(), stocks_words, twin });
     }
 
     fn add(&mut self, words: &[OsString]) {
