@@ -197,11 +197,12 @@ impl ImageLink<'_> {
         }
         let hidden = match &built {
             _ if self.family != Family::Cpu => Vec::new(),
-            // The wrapper's own LTO hides them from libraries too.
-            Ok(_) if self.command.lto.is_the_wrappers => Vec::new(),
             Ok(built) => {
                 let symbols = symbols::read_elf(&built.image.bytes)?;
-                split.private_among(symbols.iter().map(|symbol| symbol.name.as_slice()))
+                let mut names = Vec::from_iter(symbols.into_iter().map(|symbol| symbol.name));
+                names.retain(|name| !self.is_hosts_copy(selection, name));
+                names.extend(self.weak_references()?);
+                split.private_among(names.iter().map(|name| name.as_slice()))
             }
             Err(error) => split.private_among(complained_of(error)),
         };

@@ -2,15 +2,15 @@
 //!
 //! Stock's line may take such an archive whole, with the host's copy of every device function, which
 //! fails. Or it takes a shared library of the same name, which the program may have to run without.
-//! Stock's line is tried first, and only in those cases does the plain archive take its place.
+//! Stock's line is tried first. If it fails, the plain archive stands in; an unused library is left out.
 
 use super::image_link::ImageLink;
-use super::selection::{complained_of, defined_names};
+use super::selection::{Selection, Taken, complained_of, defined_names};
 use crate::elf_linker::Linked;
 use crate::exec::ToolFailed;
 use crate::format::symbols::{self, Symbol};
 use anyhow::Result;
-use bstr::ByteSlice;
+use bstr::{BString, ByteSlice};
 use hashbrown::HashSet;
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -28,10 +28,10 @@ pub struct HeldBack {
 }
 
 impl HeldBack {
-    fn replace_in(&self, words: &mut Vec<OsString>) {
+    fn replace_in(&self, words: &mut Vec<OsString>, others: Option<OsString>) {
         let length = self.stocks_words.len();
         if let Some(at) = words.windows(length).position(|found| found == self.stocks_words) {
-            words.splice(at..at + length, [self.archive.clone().into()]);
+            words.splice(at..at + length, others);
         }
     }
 
@@ -48,28 +48,54 @@ impl HeldBack {
 }
 
 impl ImageLink<'_> {
-    /// Has `link` make the image from `stocks_words`, or from those with some plain archives.
+    /// Has `link` make the image from `stocks_words`, or from those without some archives' own.
     pub(super) fn link_with_archives(
         &self,
+        selection: &Selection,
         stocks_words: &[OsString],
         link: impl Fn(&[OsString]) -> Result<Linked>,
     ) -> Result<Linked> {
-        let (linked, mut held_back) = (link(stocks_words), Vec::from_iter(&self.command.held_back));
-        match &linked {
-            Ok(_) if !held_back.is_empty() => {
-                let of_image = symbols::read(&self.linked_image()?)?.unwrap_or_default();
-                held_back.retain(|held| held.is_loaded_in_vain(&of_image));
+        let (mut words, held_back) = (stocks_words.to_vec(), &self.command.held_back);
+        let mut linked = link(&words);
+        if linked.as_ref().is_err_and(|error| self.is_stocks_refusal(selection, error))
+            && !held_back.is_empty()
+        {
+            for held in held_back {
+                held.replace_in(&mut words, Some(held.archive.clone().into()));
             }
-            Err(error) if is_refusal(error) => {}
-            _ => return linked,
+            linked = link(&words);
+        } else if linked.is_ok() && held_back.iter().any(|held| held.twin.is_some()) {
+            let of_image = symbols::read(&self.linked_image()?)?.unwrap_or_default();
+            let in_vain = held_back.iter().filter(|held| held.is_loaded_in_vain(&of_image));
+            in_vain.for_each(|held| held.replace_in(&mut words, None));
+            if words != stocks_words {
+                linked = link(&words).or_else(|error| {
+                    if is_refusal(&error) { link(stocks_words) } else { Err(error) }
+                });
+            }
         }
-        let mut words = stocks_words.to_vec();
-        held_back.iter().for_each(|held| held.replace_in(&mut words));
-        if words == stocks_words { linked } else { link(&words) }
+        linked
+    }
+
+    /// Whether an image may have `name` from a whole archive, beside a private definition from the
+    /// same. Where the wrapper optimises, stock links that.
+    pub(super) fn is_hosts_copy(&self, selection: &Selection, name: &BString) -> bool {
+        let is_held = |taken: Taken| {
+            self.command.held_back.iter().any(|it| *it.archive == *taken.module.path)
+        };
+        let definer = || selection.bitcode().nth(selection.resolution.prevailing(name)?.0);
+        self.command.lto.is_the_wrappers && definer().is_some_and(is_held)
+    }
+
+    /// Not if units have hidden a definition that a linker's own LTO would keep.
+    fn is_stocks_refusal(&self, selection: &Selection, error: &anyhow::Error) -> bool {
+        let is_defined = |name: &[u8]| selection.resolution.prevailing(&name.into()).is_some();
+        is_refusal(error)
+            && (self.command.lto.is_the_wrappers || !complained_of(error).any(is_defined))
     }
 }
 
-fn is_refusal(error: &anyhow::Error) -> bool {
+pub(super) fn is_refusal(error: &anyhow::Error) -> bool {
     let is_known = |failed: &ToolFailed| REFUSALS.iter().any(|it| failed.output.contains_str(it));
     complained_of(error).next().is_some() || error.downcast_ref().is_some_and(is_known)
 }

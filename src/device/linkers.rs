@@ -3,6 +3,7 @@
 use super::assemble::Objects;
 use super::command::MODULES;
 use super::diagnostics::Diagnostics;
+use super::held_back::is_refusal;
 use super::image_link::{Built, ImageLink};
 use super::route::{self, Caching};
 use super::selection::{Selection, Taken};
@@ -77,17 +78,34 @@ impl ImageLink<'_> {
         words.extend(
             self.command.cuda_path.iter().map(|path| crate::exec::joined("--cuda-path=", path)),
         );
-        if self.family == Family::Cpu && !self.command.lto.is_the_wrappers {
-            // A linker takes archive members before it optimises, even for calls that then go.
-            let needed = selection.left_to_libraries().map(|name| OsStr::from_bytes(name).into());
-            words.extend(needed.flat_map(|name| ["-u".into(), name]));
-        }
         words.extend(self.command.ptxas.is_debug.then(|| "-g".into()));
         words.extend((self.family == Family::Amdgpu).then(|| "--threads=1".into()));
         words.extend((self.extracted == 0).then(|| MODULES.into()));
+        let link = |words: &[OsString]| {
+            self.link_with_archives(selection, words, |words| self.run_linker(words, &paths))
+        };
+        let members = self.for_dead_calls(selection);
         self.finish_link(selection, &native, diagnostics, || {
-            self.link_with_archives(&words, |words| self.run_linker(words, &paths))
+            match link(&[&words[..], &members].concat()) {
+                Err(error)
+                    if self.command.lto.is_the_wrappers
+                        && !members.is_empty()
+                        && is_refusal(&error) =>
+                {
+                    link(&words)
+                }
+                result => result,
+            }
         })
+    }
+
+    /// A linker takes archive members before it optimises, even for calls that then go. A wrapper that
+    /// optimises does not, so there these are asked for only if they may replace a weak definition.
+    fn for_dead_calls(&self, selection: &Selection) -> Vec<OsString> {
+        let is_wanted = self.family == Family::Cpu
+            && (!self.command.lto.is_the_wrappers || selection.has_weak_symbols());
+        let needed = is_wanted.then(|| selection.left_to_libraries()).into_iter().flatten();
+        needed.flat_map(|name| ["-u".into(), OsStr::from_bytes(name).into()]).collect()
     }
 
     /// Runs the command as it is, with the linker's own LTO.
@@ -99,7 +117,7 @@ impl ImageLink<'_> {
         let mut words = self.command.words.clone();
         words.extend(self.command.embeds_bitcode.then(|| "--lto-emit-llvm".into()));
         self.finish_link(selection, &inputs, Diagnostics::default(), || {
-            self.link_with_archives(&words, |words| self.run_linker(words, &paths))
+            self.link_with_archives(selection, &words, |words| self.run_linker(words, &paths))
         })
     }
 

@@ -27,6 +27,7 @@ mod stubs;
 mod summaries;
 mod tools;
 mod unit_texts;
+mod weak_references;
 mod whole;
 
 pub use command::Command;

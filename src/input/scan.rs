@@ -140,6 +140,15 @@ pub fn members(file: &File, range: Range<u64>) -> Result<Vec<(BString, Option<Ra
     Ok(members)
 }
 
+/// Where the members of an archive lie, or else all of the file.
+pub fn parts(file: &File, file_type: FileType) -> Result<Vec<Range<u64>>> {
+    let whole = 0..file.metadata()?.len();
+    Ok(match file_type {
+        FileType::Archive => members(file, whole)?.into_iter().filter_map(|it| it.1).collect(),
+        _ => vec![whole],
+    })
+}
+
 impl Scanner<'_> {
     pub fn scan(&self, path: &Path) -> Result<Scan> {
         let file = File::open(path).with_context(|| format!("cannot read {}", path.display()))?;

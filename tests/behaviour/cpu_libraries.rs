@@ -169,4 +169,38 @@ fn llvm_19_takes_no_member_for_a_call_that_is_optimised_away() {
     plain_library(&project, "report", "int main(); int report() { return main(); }");
     kernel_computes(&project, "int report(); int dump() { return report(); }", "42");
     works(&project, "main.o part.o libreport.a");
+    let weak = "__attribute__((weak)) int hook() { return 42; }";
+    kernel_computes(
+        &project,
+        &format!("int report(); int dump() {{ return report(); }} {weak}"),
+        "hook()",
+    );
+    works(&project, "main.o part.o libreport.a");
+
+    plain_library(&project, "report", &format!("{OPENS} int report() {{ return 0; }}"));
+    kernel_computes(&project, "int report(); int dump() { return report(); }", "42");
+    project.link("main.o part.o libreport.a -o app").passes();
+    assert_eq!(project.output_of("app"), "opened\n42");
+}
+
+#[test]
+fn an_archives_host_code_may_call_device_functions_that_nothing_else_exports() {
+    let project = Project::sample("cpu22-lto");
+    plain_library(
+        &project,
+        "base",
+        "void set(int); __attribute__((constructor)) static void start() { set(42); }",
+    );
+    add_kernel(&project, "libbase.a");
+    kernel_computes(&project, "int stored; void set(int value) { stored = value; }", "stored");
+    works(&project, &format!("main.o part.o {WHOLE}"));
+
+    let hook = r#"__attribute__((weak, visibility("hidden"))) int hook();"#;
+    plain_library(
+        &project,
+        "solve",
+        &format!("{hook} int solve() {{ return hook ? hook() : 7; }}"),
+    );
+    kernel_computes(&project, "int hook() { return 42; } int solve();", "solve()");
+    works(&project, "main.o part.o libsolve.a");
 }

@@ -10,7 +10,6 @@ use bstr::ByteSlice;
 use object::ReadCache;
 use serde::{Deserialize, Serialize};
 use std::fs::File;
-use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 /// The names that GNU ld itself may define, apart from those that begin with an underscore.
@@ -62,14 +61,7 @@ pub fn in_file(session: &Session, path: &Path) -> Result<(Names, Vec<PathBuf>)> 
 
 fn read(path: &Path, file_type: FileType) -> Result<Names> {
     let (file, mut names) = (File::open(path)?, Names::default());
-    let whole = 0..file.metadata()?.len();
-    let parts: Vec<Range<u64>> = match file_type {
-        FileType::Archive => {
-            scan::members(&file, whole)?.into_iter().filter_map(|it| it.1).collect()
-        }
-        _ => vec![whole],
-    };
-    for part in parts {
+    for part in scan::parts(&file, file_type)? {
         let reader = ReadCache::new(&file);
         for (text, is_defined) in
             Table::parse(reader.range(part.start, part.end - part.start))?.globals()
