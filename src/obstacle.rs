@@ -108,7 +108,7 @@ impl fmt::Display for Obstacle {
             ConstructedConstant => "a constructor of a variable in constant memory",
             ConstructedBound => "one of several constructors may bound a kernel's stack",
             CrowdedLaunch => "a kernel with dynamic shared memory might get more static memory",
-            OverlookedMemory => "shared memory two calls behind a pointer",
+            OverlookedMemory => "shared memory that LLVM may overlook",
             CpuWithLld => "a CPU image that lld links",
             WeakAlias => "a weak alias that a library may replace",
             PointerToSharedMemory => "a variable that points to shared memory",

@@ -89,7 +89,7 @@ impl Cuts {
         cuts.callees = (0..nodes.len()).filter(|node| is_cut[*node]).collect();
         // The skeleton of a cut shows LLVM the memory that it would overlook.
         let is_needed =
-            grain == Grain::Kernel || facts.overlooked.iter().any(|node| !graph.is_runtime(*node));
+            grain == Grain::Kernel || facts.overlooked.all().any(|node| !graph.is_runtime(*node));
         if !is_needed && size(graph, cuts.callees.iter().copied()) < WORTH_CUTTING {
             return Cuts::default();
         }

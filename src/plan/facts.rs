@@ -2,8 +2,9 @@
 
 use super::fragile::Fragile;
 use super::graph::{Definition, Graph, Node};
+use super::overlooked::Overlooked;
 use super::unused::Unused;
-use super::{Program, callers, checks, neighbours, reductions, stack};
+use super::{Program, callers, checks, neighbours, reductions, risks, stack};
 use crate::format::target::Family;
 use crate::ir::priorities::CONSTRUCTORS;
 use crate::ir::{CONSTANT_MEMORY, Entry, Global, OPENMP_LOCAL, Shape, Use, WORKGROUP_MEMORY};
@@ -41,9 +42,7 @@ pub struct Facts<'a> {
     pub unused: Unused,
     /// See [`reductions::kept_together`].
     pub reductions: Vec<Node>,
-    /// The work-group memory that this LLVM would not give the kernels which make such calls. For
-    /// memory of an open size, it is the function.
-    pub overlooked: Vec<Node>,
+    pub overlooked: Overlooked,
     /// Whether its stack seems to have no bound.
     pub has_no_bound: Vec<bool>,
     /// Whether it leads to work-group memory that gets its size at launch.
@@ -72,7 +71,7 @@ impl<'a> Facts<'a> {
             behind_pointers: Vec::new(),
             unused: Unused::default(),
             reductions: Vec::new(),
-            overlooked: Vec::new(),
+            overlooked: Overlooked::default(),
             has_no_bound: Vec::new(),
             has_open_memory: Vec::new(),
             fragile: Fragile::default(),
@@ -166,9 +165,10 @@ impl<'a> Facts<'a> {
             self.unused = Unused::find(self, &callers.at_risk);
             self.reductions = reductions::kept_together(self);
             self.inseparable.extend(&self.reductions);
+            self.inseparable.extend(risks::kernels_for_structors(self));
         }
         if program.overlooks_memory && self.family == Family::Amdgpu {
-            self.overlooked = neighbours::overlooked(self);
+            self.overlooked = Overlooked::find(self, program.is_optimised);
         }
         let common = neighbours::deciding_the_block(self);
         self.is_entangled = self.leads_to(|node| {

@@ -14,6 +14,7 @@ mod graph;
 mod grouping;
 mod layout;
 mod neighbours;
+mod overlooked;
 mod reductions;
 mod risks;
 mod sequential;

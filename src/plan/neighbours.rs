@@ -7,7 +7,7 @@ use super::cuts::Cuts;
 use super::facts::Facts;
 use super::graph::Node;
 use crate::format::target::Family;
-use crate::ir::{Shape, Use};
+use crate::ir::Shape;
 use crate::obstacle::{Obstacle, Refusal};
 use hashbrown::HashSet;
 use std::collections::{BTreeMap, BTreeSet};
@@ -25,41 +25,10 @@ fn may_join_block(facts: &Facts, node: Node) -> bool {
         && users.iter().any(|(user, _)| *user != users[0].0 || !is_kernel(facts, *user))
 }
 
-/// The memory that a function behind a pointer may use only through others. Up to LLVM 19, a kernel
-/// gets that only by luck: if its neighbours, and the variables' names, put it into the block.
-pub fn overlooked(facts: &Facts) -> Vec<Node> {
-    let (graph, has_any) = (facts.graph, facts.leads_to(|node| facts.is_per_launch(node)));
-    // The runtime calls a task through a pointer.
-    let makers = graph.find(b"__kmpc_omp_task_alloc").into_iter().flat_map(|it| &facts.users[it]);
-    let given = makers.flat_map(|(maker, _)| &graph.nodes[*maker].uses);
-    let tasks = given.filter(|(used, how)| *how == Use::Callback && graph.nodes[*used].is_code());
-    let pointed_to = facts.behind_pointers.iter().chain(tasks.map(|(task, _)| task));
-    // If one of these calls through a pointer, the optimiser may find that it calls any other by name.
-    let calls_pointer = facts.leads_to(|node| facts.calls_indirectly(node));
-    let may_nest = pointed_to.clone().any(|function| calls_pointer[*function]);
-    let of = |function: &Node| {
-        let may_pass_on = may_nest || graph.nodes[*function].global.passes_pointers;
-        let reached = graph.reach([*function], |node| has_any[node]);
-        let is_reached: HashSet<_> = reached.iter().collect();
-        // A callee with no other caller comes to name what it is passed.
-        let stays_own = |node: &Node| {
-            let mut users = facts.users[*node].iter().map(|(user, _)| user);
-            !may_pass_on && users.all(|user| user == function || !is_reached.contains(user))
-        };
-        let found = reached.iter().filter(|node| facts.is_per_launch(**node) && !stays_own(node));
-        let definition = &graph.nodes[*function];
-        let leaves_open_memory = facts.has_open_memory[*function]
-            && (may_pass_on
-                || definition.uses.iter().any(|(used, _)| facts.has_open_memory[*used]));
-        Vec::from_iter(found.copied().chain(leaves_open_memory.then_some(*function)))
-    };
-    pointed_to.flat_map(of).collect()
-}
-
 /// The OpenMP runtime's memory is overlooked in ordinary programs, such as those with a local array
 /// in a virtual method. They get stock's luck, if the kernels that use any of this stay together.
 pub fn deciding_the_block(facts: &Facts) -> HashSet<Node> {
-    let is_at_risk = facts.overlooked.iter().any(|node| facts.graph.is_runtime(*node));
+    let is_at_risk = facts.overlooked.all().any(|node| facts.graph.is_runtime(*node));
     let has_a_say = |node: &Node| {
         may_join_block(facts, *node) || facts.is_per_launch(*node) && facts.graph.is_runtime(*node)
     };
@@ -96,7 +65,9 @@ pub fn check(facts: &Facts, shared_unit: &[Node], cuts: &Cuts) -> Result<(), Ref
     let (graph, laid_out) = (facts.graph, &cuts.memory);
     let is_lost =
         |node: &&Node| !laid_out.contains(node) && !cuts.has(**node) && !graph.is_runtime(**node);
-    if let Some(node) = facts.overlooked.iter().find(is_lost) {
+    let never_shown =
+        facts.overlooked.even_with_skeleton.iter().find(|node| !graph.is_runtime(**node));
+    if let Some(node) = never_shown.or(facts.overlooked.all().find(is_lost)) {
         return Err(Obstacle::OverlookedMemory.in_module(graph.nodes[*node].module));
     }
     // Through pointers, the shared unit's kernels may reach all that it holds.

@@ -153,7 +153,7 @@ impl Layout<'_> {
         let (facts, definition) = (self.facts, &self.facts.graph.nodes[node]);
         let is_symbol = !definition.global.is_local() && !definition.global.is_literal;
         // Names break ties, when LLVM chooses what goes into the common block.
-        let may_tie = facts.is_per_launch(node) && !facts.overlooked.is_empty();
+        let may_tie = facts.is_per_launch(node) && facts.overlooked.all().next().is_some();
         let keeps_name = facts.graph.is_runtime(node)
             && (is_symbol || may_tie)
             && !self.program.resolution.is_pinned(&definition.global.name);

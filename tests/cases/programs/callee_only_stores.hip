@@ -1,4 +1,5 @@
 // Callees only store to a shared array. The kernel reads it, after a call that turns out to be by name.
+//! not split on hip19 hipld19: shared memory that LLVM may overlook
 //! prints: 21
 //! file: runner.hip
 typedef void (*Step)(int);

@@ -1,7 +1,7 @@
 // The optimiser finds the hook's one value, so `flip` ends up two calls behind a pointer. LLVM 19
 // gives `chosen` its memory only because the other kernels put that into the common block.
 //! only on hip*: the block is AMD's
-//! not split on hip19 hipld19: shared memory two calls behind a pointer
+//! not split on hip19 hipld19: shared memory that LLVM may overlook
 //! prints: 379
 //! file: registry.hip
 static __device__ int (*hook)(int);

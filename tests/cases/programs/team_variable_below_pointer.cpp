@@ -1,7 +1,7 @@
 // LLVM 19 overlooks the variable in the kernel that calls through the table. That function cannot be
 // cut from its callers, as it uses the runtime.
 //! only on amd*: the block is AMD's
-//! not split on amd19: shared memory two calls behind a pointer
+//! not split on amd19: shared memory that LLVM may overlook
 //! prints: 7 8
 #include <omp.h>
 #include <stdio.h>

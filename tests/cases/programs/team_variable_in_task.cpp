@@ -1,6 +1,6 @@
 // The runtime calls a task through a pointer, so LLVM 19 overlooks the variable that its helper uses.
 //! only on amd19: the fault is this LLVM's, and tasks crash with LLVM 22's runtime
-//! not split: shared memory two calls behind a pointer
+//! not split: shared memory that LLVM may overlook
 //! prints: 7 8
 #include <omp.h>
 #include <stdio.h>
