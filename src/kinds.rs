@@ -40,7 +40,7 @@ pub static IMAGE: Kind = result("device_link");
 pub static WHOLE_IMAGE: Kind = shared("device_link", "whole");
 pub static CPU_IMAGE: Traced =
     Traced { footprint: &helper("device_link", "footprint"), result: &IMAGE };
-pub static WEAK_REFERENCES: Kind = helper("device_link", "weak references");
+pub static HOST_SYMBOLS: Kind = helper("device_link", "host symbols");
 pub static WRAP: Kind = result("wrap");
 pub static HOST_LINK: Traced =
     Traced { footprint: &helper("host_link", "footprint"), result: &result("host_link") };

@@ -201,7 +201,8 @@ impl ImageLink<'_> {
                 let symbols = symbols::read_elf(&built.image.bytes)?;
                 let mut names = Vec::from_iter(symbols.into_iter().map(|symbol| symbol.name));
                 names.retain(|name| !self.is_hosts_copy(selection, name));
-                names.extend(self.weak_references()?);
+                names
+                    .extend(self.host_symbols()?.into_iter().flat_map(|file| file.weak_references));
                 split.private_among(names.iter().map(|name| name.as_slice()))
             }
             Err(error) => split.private_among(complained_of(error)),

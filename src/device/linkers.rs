@@ -84,7 +84,7 @@ impl ImageLink<'_> {
         let link = |words: &[OsString]| {
             self.link_with_archives(selection, words, |words| self.run_linker(words, &paths))
         };
-        let members = self.for_dead_calls(selection);
+        let members = self.for_dead_calls(selection)?;
         self.finish_link(selection, &native, diagnostics, || {
             match link(&[&words[..], &members].concat()) {
                 Err(error)
@@ -101,11 +101,20 @@ impl ImageLink<'_> {
 
     /// A linker takes archive members before it optimises, even for calls that then go. A wrapper that
     /// optimises does not, so there these are asked for only if they may replace a weak definition.
-    fn for_dead_calls(&self, selection: &Selection) -> Vec<OsString> {
-        let is_wanted = self.family == Family::Cpu
-            && (!self.command.lto.is_the_wrappers || selection.has_weak_symbols());
-        let needed = is_wanted.then(|| selection.left_to_libraries()).into_iter().flatten();
-        needed.flat_map(|name| ["-u".into(), OsStr::from_bytes(name).into()]).collect()
+    fn for_dead_calls(&self, selection: &Selection) -> Result<Vec<OsString>> {
+        let may_replace = || {
+            let files = self.host_symbols()?;
+            let symbols = selection.bitcode().flat_map(|taken| taken.symbols);
+            let mut weak = symbols.filter(|symbol| symbol.weak && !symbol.omittable);
+            anyhow::Ok(
+                weak.any(|it| files.iter().any(|file| file.strong_definitions.contains(&it.name))),
+            )
+        };
+        if self.family != Family::Cpu || self.command.lto.is_the_wrappers && !may_replace()? {
+            return Ok(Vec::new());
+        }
+        let needed = selection.left_to_libraries();
+        Ok(needed.flat_map(|name| ["-u".into(), OsStr::from_bytes(name).into()]).collect())
     }
 
     /// Runs the command as it is, with the linker's own LTO.

@@ -14,6 +14,7 @@ mod diagnostics;
 mod driver;
 pub mod foresight;
 mod held_back;
+mod host_symbols;
 mod image_key;
 mod image_link;
 mod linkers;
@@ -27,7 +28,6 @@ mod stubs;
 mod summaries;
 mod tools;
 mod unit_texts;
-mod weak_references;
 mod whole;
 
 pub use command::Command;

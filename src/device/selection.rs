@@ -110,13 +110,6 @@ impl<'a> Selection<'a> {
         BTreeSet::from_iter(needed.map(|symbol| &symbol.name)).into_iter()
     }
 
-    /// Apart from inline functions, and what clang adds for kernels.
-    pub fn has_weak_symbols(&self) -> bool {
-        let is_clangs = |name: &BString| name.starts_with(b"__omp") || name.starts_with(b".");
-        let mut symbols = self.bitcode().flat_map(|taken| taken.symbols);
-        symbols.any(|symbol| symbol.weak && !symbol.omittable && !is_clangs(&symbol.name))
-    }
-
     fn kinds(&self) -> Vec<OffloadKind> {
         let kinds = self.modules.iter().map(|taken| taken.module.label().kind);
         BTreeSet::from_iter(kinds.filter(|kind| *kind != OffloadKind::None)).into_iter().collect()

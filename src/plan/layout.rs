@@ -4,11 +4,12 @@ mod members;
 
 use super::cuts::Cuts;
 use super::facts::{Facts, SMALL_CONSTANT};
-use super::graph::Node;
+use super::graph::{Definition, Node};
 use super::grouping::{Grain, Grouper};
 use super::{Program, neighbours};
 use crate::format::target::Family;
 use crate::ir::{self, Member, Shape};
+use crate::resolve::Fate;
 use bstr::BString;
 use hashbrown::{HashMap, HashSet};
 use std::collections::BTreeMap;
@@ -205,7 +206,13 @@ impl<'a> Layout<'a> {
     fn name_exposed_locals(&mut self) {
         let nodes = &self.facts.graph.nodes;
         let mut namesakes = HashMap::<BString, usize>::new();
-        for node in (0..nodes.len()).filter(|node| nodes[*node].global.is_local()) {
+        // A CPU image's libraries may have a symbol of the same name.
+        let is_local = |node: &Node| {
+            let Definition { global, fate, .. } = &nodes[*node];
+            let is_private = matches!(fate, Some(Fate::Private { .. })) && !global.is_literal;
+            global.is_local() || is_private && self.facts.family == Family::Cpu
+        };
+        for node in (0..nodes.len()).filter(is_local) {
             if self.owners[node].is_some_and(|owner| owner.is_exposed) {
                 let base = ir::plain(&nodes[node].global.name);
                 let ordinal =

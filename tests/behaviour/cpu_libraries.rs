@@ -169,16 +169,12 @@ fn llvm_19_takes_no_member_for_a_call_that_is_optimised_away() {
     plain_library(&project, "report", "int main(); int report() { return main(); }");
     kernel_computes(&project, "int report(); int dump() { return report(); }", "42");
     works(&project, "main.o part.o libreport.a");
-    let weak = "__attribute__((weak)) int hook() { return 42; }";
-    kernel_computes(
-        &project,
-        &format!("int report(); int dump() {{ return report(); }} {weak}"),
-        "hook()",
-    );
-    works(&project, "main.o part.o libreport.a");
+    plain_library(&project, "hook", "int hook() { return 1; }");
+    let with_weak = "int report(); int dump() { return report(); } __attribute__((weak)) int hook() { return 42; }";
+    kernel_computes(&project, with_weak, "hook()");
+    works(&project, "main.o part.o libreport.a libhook.a");
 
     plain_library(&project, "report", &format!("{OPENS} int report() {{ return 0; }}"));
-    kernel_computes(&project, "int report(); int dump() { return report(); }", "42");
     project.link("main.o part.o libreport.a -o app").passes();
     assert_eq!(project.output_of("app"), "opened\n42");
 }
@@ -203,4 +199,25 @@ fn an_archives_host_code_may_call_device_functions_that_nothing_else_exports() {
     );
     kernel_computes(&project, "int hook() { return 42; } int solve();", "solve()");
     works(&project, "main.o part.o libsolve.a");
+}
+
+#[test]
+fn an_inline_variable_is_one_for_all_units_and_the_archives() {
+    let mut project = Project::new("cpu22-lto");
+    project.config.flags += " -fvisibility=hidden";
+    let inline = "inline int &factor() { static int value = 1; return value; }";
+    project.write("start.cpp", format!("{inline} static int started = factor() = 21;"));
+    project.run("clang++-22 -fPIC -c start.cpp");
+    project.run("ar rcs libbase.a start.o");
+    add_kernel(&project, "libbase.a");
+    let kernel = |statement: &str| format!("#pragma omp target map(x)\n{statement};\n");
+    let kernels = kernel("x += factor()++") + &kernel("x += --factor()");
+    project.build(
+        "main.cpp",
+        &format!(
+            "#include <stdio.h>\n{inline} int main() {{ int x = 0;\n{kernels} printf(\"%d\", x); }}"
+        ),
+    );
+    project.link(&format!("main.o {WHOLE} -o app")).env("OFFLINK_SPLIT", "kernel").passes();
+    assert_eq!((project.output_of("app"), project.bypasses()), ("42".into(), vec![]));
 }
