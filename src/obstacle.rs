@@ -41,6 +41,7 @@ pub enum Obstacle {
     ConstructedBound,
     CrowdedLaunch,
     OverlookedMemory,
+    RuntimeInConstructor,
 }
 
 impl Obstacle {
@@ -50,6 +51,7 @@ impl Obstacle {
         match self {
             Llvm14 => "use LLVM 19 or later",
             OverlookedMemory => "use LLVM 20 or later",
+            RuntimeInConstructor => "set that variable in a target region instead",
             EmbeddedBitcode => "link without -fopenmp-target-jit",
             NativeCode => "compile it with -foffload-lto",
             LinkerOption(_) | LlvmOption(_) | LinkerInput | FatLibrary => {
@@ -109,6 +111,7 @@ impl fmt::Display for Obstacle {
             ConstructedBound => "one of several constructors may bound a kernel's stack",
             CrowdedLaunch => "a kernel with dynamic shared memory might get more static memory",
             OverlookedMemory => "shared memory that LLVM may overlook",
+            RuntimeInConstructor => "a device constructor that uses the OpenMP runtime",
             CpuWithLld => "a CPU image that lld links",
             WeakAlias => "a weak alias that a library may replace",
             PointerToSharedMemory => "a variable that points to shared memory",

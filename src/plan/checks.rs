@@ -21,7 +21,7 @@ const WHOLE_PROGRAM_SYMBOLS: [(&[&str], Obstacle); 3] = [
     (&["llvm.type.", "llvm.public.type."], Obstacle::TypeTests),
 ];
 
-pub fn check(facts: &Facts) -> Result<(), Refusal> {
+pub fn check(facts: &Facts, is_optimised: bool) -> Result<(), Refusal> {
     let (nodes, live) = (&facts.graph.nodes, &facts.live);
     let in_assembly: HashSet<_> =
         live.iter().flat_map(|node| &nodes[*node].global.assembly_words).collect();
@@ -38,6 +38,9 @@ pub fn check(facts: &Facts) -> Result<(), Refusal> {
     }
     if let Some(variable) = steering_and_constructed(facts) {
         return Err(Obstacle::ConstructedBound.in_module(nodes[variable].module));
+    }
+    if let Some(structor) = reading_unset_state(facts).filter(|_| is_optimised) {
+        return Err(Obstacle::RuntimeInConstructor.in_module(nodes[structor].module));
     }
     let refusal = |node: &Node| Some(obstacle_in(facts, *node)?.in_module(nodes[*node].module));
     live.iter().find_map(refusal).map_or(Ok(()), Err)
@@ -68,6 +71,22 @@ fn steering_and_constructed(facts: &Facts) -> Option<Node> {
         .copied()
         .min()
         .filter(|_| has_several)
+}
+
+/// A constructor or destructor that reads the OpenMP runtime's state, which only kernels set. What
+/// the optimiser makes of that depends on all other code, and in a unit it may be `unreachable`.
+fn reading_unset_state(facts: &Facts) -> Option<Node> {
+    let graph = facts.graph;
+    let is_structor =
+        |root: &Node| matches!(graph.nodes[*root].global.shape, Shape::Structor { .. });
+    let structors = Vec::from_iter(facts.roots.iter().copied().filter(is_structor));
+    if structors.is_empty() {
+        return None;
+    }
+    let has_state = facts.leads_to(|node| graph.is_runtime(node) && facts.is_per_launch(node));
+    let is_behind_pointer = facts.behind_pointers.iter().any(|function| has_state[*function]);
+    let may_call_it = facts.leads_to(|node| is_behind_pointer && facts.calls_indirectly(node));
+    structors.into_iter().find(|structor| has_state[*structor] || may_call_it[*structor])
 }
 
 fn obstacle_in(facts: &Facts, node: Node) -> Option<Obstacle> {

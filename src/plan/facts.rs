@@ -4,7 +4,7 @@ use super::fragile::Fragile;
 use super::graph::{Definition, Graph, Node};
 use super::overlooked::Overlooked;
 use super::unused::Unused;
-use super::{Program, callers, checks, neighbours, reductions, risks, stack};
+use super::{Program, callers, checks, neighbours, reductions, stack};
 use crate::format::target::Family;
 use crate::ir::priorities::CONSTRUCTORS;
 use crate::ir::{CONSTANT_MEMORY, Entry, Global, OPENMP_LOCAL, Shape, Use, WORKGROUP_MEMORY};
@@ -115,7 +115,7 @@ impl<'a> Facts<'a> {
             |root: &Node| matches!(graph.nodes[*root].global.shape, Shape::Structor { .. });
         facts.used_by_structors.extend(graph.live(facts.roots.iter().copied().filter(is_structor)));
         facts.trace_uses(program);
-        checks::check(&facts)?;
+        checks::check(&facts, program.is_optimised)?;
         facts.choose_dynamic_memory();
         Ok(facts)
     }
@@ -165,7 +165,6 @@ impl<'a> Facts<'a> {
             self.unused = Unused::find(self, &callers.at_risk);
             self.reductions = reductions::kept_together(self);
             self.inseparable.extend(&self.reductions);
-            self.inseparable.extend(risks::kernels_for_structors(self));
         }
         if program.overlooks_memory && self.family == Family::Amdgpu {
             self.overlooked = Overlooked::find(self, program.is_optimised);

@@ -46,28 +46,6 @@ pub fn roots_at_risk(facts: &Facts, has_no_room: impl Fn(Node) -> bool) -> Vec<N
     facts.roots.iter().copied().filter(is_at_risk).collect()
 }
 
-/// A kernel of each mode, if constructors or destructors read the runtime's state. Only kernels set
-/// that, and in a unit without one the optimiser would take all such code for unreachable.
-pub fn kernels_for_structors(facts: &Facts) -> Vec<Node> {
-    let (graph, nodes) = (facts.graph, &facts.graph.nodes);
-    let is_state = |node: &Node| graph.is_runtime(*node) && facts.is_per_launch(*node);
-    let calls_pointer = facts.used_by_structors.iter().any(|node| facts.calls_indirectly(*node));
-    let pointed_to = graph.live(facts.behind_pointers.iter().copied().filter(|_| calls_pointer));
-    if !facts.used_by_structors.iter().chain(&pointed_to).any(is_state) {
-        return Vec::new();
-    }
-    let starters = graph.find(b"__kmpc_target_init").into_iter().flat_map(|it| &facts.users[it]);
-    let (generic, others): (Vec<_>, Vec<_>) = starters
-        .map(|(kernel, _)| *kernel)
-        .partition(|kernel| sequential::is_generic(graph, *kernel));
-    // In an order that does not follow the command line.
-    let place = |kernel: &Node| (&graph.summaries[nodes[*kernel].module].source, *kernel);
-    [generic, others]
-        .into_iter()
-        .filter_map(|kernels| kernels.into_iter().min_by_key(place))
-        .collect()
-}
-
 fn allocates(facts: &Facts, node: Node) -> bool {
     let is_allocator = |name: &BString| ALLOCATORS.iter().any(|known| name.starts_with_str(known));
     let Definition { undefined, global, .. } = &facts.graph.nodes[node];

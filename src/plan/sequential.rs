@@ -75,10 +75,6 @@ fn forks(graph: &Graph, part: &[Node]) -> bool {
     uses(graph, part, |used, how| how == Use::Callback && used.is_code())
 }
 
-pub fn is_generic(graph: &Graph, kernel: Node) -> bool {
-    of_one_thread(graph, kernel).is_some()
-}
-
 /// What the first thread runs, if `root` is a generic kernel.
 fn of_one_thread(graph: &Graph, root: Node) -> Option<Vec<Node>> {
     let is_kernel = graph.has_runtime() && graph.nodes[root].global.shape == Shape::Kernel;

@@ -1,5 +1,5 @@
 // The constructor's array comes from the runtime, which goes by state that only kernels set.
-//! same as stock: without a kernel beside it, the constructor would be taken for unreachable
+//! not split on amd* nv*: a device constructor that uses the OpenMP runtime
 //! unsplit differs on amd19: offlink writes .init_array itself, so it comes after the other data
 //! prints: 1 43
 //! file: fill.cpp
