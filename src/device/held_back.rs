@@ -56,25 +56,27 @@ impl ImageLink<'_> {
         link: impl Fn(&[OsString]) -> Result<Linked>,
     ) -> Result<Linked> {
         let (mut words, held_back) = (stocks_words.to_vec(), &self.command.held_back);
-        let mut linked = link(&words);
-        if linked.as_ref().is_err_and(|error| self.is_stocks_refusal(selection, error))
-            && !held_back.is_empty()
-        {
-            for held in held_back {
-                held.replace_in(&mut words, Some(held.archive.clone().into()));
+        let linked = link(stocks_words);
+        match &linked {
+            Err(error) if self.is_stocks_refusal(selection, error) => {
+                for held in held_back {
+                    held.replace_in(&mut words, Some(held.archive.clone().into()));
+                }
             }
-            linked = link(&words);
-        } else if linked.is_ok() && held_back.iter().any(|held| held.twin.is_some()) {
-            let of_image = symbols::read(&self.linked_image()?)?.unwrap_or_default();
-            let in_vain = held_back.iter().filter(|held| held.is_loaded_in_vain(&of_image));
-            in_vain.for_each(|held| held.replace_in(&mut words, None));
-            if words != stocks_words {
-                linked = link(&words).or_else(|error| {
-                    if is_refusal(&error) { link(stocks_words) } else { Err(error) }
-                });
+            Ok(_) if !held_back.is_empty() => {
+                let of_image = symbols::read(&self.linked_image()?)?.unwrap_or_default();
+                let in_vain = held_back.iter().filter(|held| held.is_loaded_in_vain(&of_image));
+                in_vain.for_each(|held| held.replace_in(&mut words, None));
             }
+            _ => {}
         }
-        linked
+        if words == stocks_words {
+            return linked;
+        }
+        match link(&words) {
+            Err(error) if linked.is_ok() && is_refusal(&error) => link(stocks_words),
+            result => result,
+        }
     }
 
     /// Whether an image may have `name` from a whole archive, beside a private definition from the

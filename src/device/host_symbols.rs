@@ -2,10 +2,11 @@
 //! linker's messages nor the image would show it.
 
 use super::image_link::ImageLink;
+use crate::cache::Computed;
 use crate::format::{FileType, symbols};
 use crate::input::{extract, files, scan};
 use crate::kinds;
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use bstr::BString;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
@@ -30,10 +31,9 @@ impl ImageLink<'_> {
             // A thin archive may have lost a member that nothing needs.
             for path in paths.iter().filter(|path| watch.is_file(path)) {
                 let key = kinds::HOST_SYMBOLS.key().field("file", &watch.hash(path)?).finish();
-                found.push(self.session.cached(&key, || {
-                    let symbols = read(path, files::watched_type(path, watch)?)?;
-                    ensure!(watch.is_unchanged(path), "{} has changed", path.display());
-                    Ok(symbols)
+                found.push(self.session.cache.get_or_compute(&key, || {
+                    let value = read(path, files::watched_type(path, watch)?)?;
+                    Ok(Computed { value, keep: watch.is_unchanged(path) })
                 })?);
             }
         }

@@ -68,6 +68,23 @@ impl ImageLink<'_> {
         if is_nvlink {
             return self.finish_link(selection, &native, diagnostics, || self.run_nvlink(&paths));
         }
+        let (words, members) =
+            (self.words_for_objects(keeps_inputs), self.for_dead_calls(selection)?);
+        let link = |words: &[OsString]| {
+            self.link_with_archives(selection, words, |words| self.run_linker(words, &paths))
+        };
+        // Where the wrapper optimises, stock links without those members.
+        let are_spare = self.command.lto.is_the_wrappers && !members.is_empty();
+        self.finish_link(selection, &native, diagnostics, || {
+            match link(&[&words[..], &members].concat()) {
+                Err(error) if are_spare && is_refusal(&error) => link(&words),
+                result => result,
+            }
+        })
+    }
+
+    /// The command's words, without those for its own LTO.
+    fn words_for_objects(&self, keeps_inputs: bool) -> Vec<OsString> {
         let is_for_objects = |arg: &&crate::args::linker::Arg| {
             (keeps_inputs || !route::is_input(arg))
                 && !(self.family == Family::Nvptx && arg.role == Role::Undefined)
@@ -81,22 +98,7 @@ impl ImageLink<'_> {
         words.extend(self.command.ptxas.is_debug.then(|| "-g".into()));
         words.extend((self.family == Family::Amdgpu).then(|| "--threads=1".into()));
         words.extend((self.extracted == 0).then(|| MODULES.into()));
-        let link = |words: &[OsString]| {
-            self.link_with_archives(selection, words, |words| self.run_linker(words, &paths))
-        };
-        let members = self.for_dead_calls(selection)?;
-        self.finish_link(selection, &native, diagnostics, || {
-            match link(&[&words[..], &members].concat()) {
-                Err(error)
-                    if self.command.lto.is_the_wrappers
-                        && !members.is_empty()
-                        && is_refusal(&error) =>
-                {
-                    link(&words)
-                }
-                result => result,
-            }
-        })
+        words
     }
 
     /// A linker takes archive members before it optimises, even for calls that then go. A wrapper that
