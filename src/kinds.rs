@@ -27,6 +27,7 @@ pub static EXTRACT: Kind = result("extract");
 /// A device module's hash to its bytes.
 pub static SECTION: Kind = helper("extract", "section");
 pub static SYMBOLS: Kind = helper("extract", "symbols");
+pub static HOST_SYMBOLS: Kind = helper("extract", "host symbols");
 pub static STRIPPED: Kind = helper("extract", "stripped");
 pub static SUMMARY: Kind = result("summary");
 pub static LISTING: Kind = helper("summary", "listing");
@@ -40,7 +41,6 @@ pub static IMAGE: Kind = result("device_link");
 pub static WHOLE_IMAGE: Kind = shared("device_link", "whole");
 pub static CPU_IMAGE: Traced =
     Traced { footprint: &helper("device_link", "footprint"), result: &IMAGE };
-pub static HOST_SYMBOLS: Kind = helper("device_link", "host symbols");
 pub static WRAP: Kind = result("wrap");
 pub static HOST_LINK: Traced =
     Traced { footprint: &helper("host_link", "footprint"), result: &result("host_link") };
