@@ -1,6 +1,7 @@
 //! Makes an image that is not in the cache: split if it can be, else whole.
 
 use super::candidates::Unwanted;
+use super::held_back::is_refusal;
 use super::image_link::{Built, ImageLink};
 use super::route::Caching;
 use super::selection::{Selection, complained_of};
@@ -9,7 +10,7 @@ use super::{Image, Unplanned};
 use crate::args::linker::Role;
 use crate::elf_linker::{Flavour, Linker};
 use crate::exec::{ToolFailed, in_parallel};
-use crate::format::symbols::{self, Symbol};
+use crate::format::symbols::Symbol;
 use crate::format::target::Family;
 use crate::llvm::Rejected;
 use crate::obstacle::{Obstacle, Refusal};
@@ -31,8 +32,6 @@ enum Attempt {
     Refused(Refusal),
     /// The units failed, for a reason that may not come again.
     Failed(anyhow::Error),
-    /// A library that the linker found needs these symbols, which had been taken for private.
-    Hid(Vec<BString>),
 }
 
 impl ImageLink<'_> {
@@ -40,7 +39,7 @@ impl ImageLink<'_> {
         in_parallel(self.session.jobs.limit(), &self.modules, |module| module.symbols(self.session))
     }
 
-    fn roots(&self) -> Vec<BString> {
+    pub(super) fn roots(&self) -> Vec<BString> {
         self.command
             .line
             .all(Role::Undefined)
@@ -50,12 +49,24 @@ impl ImageLink<'_> {
 
     /// `grain` is `None` for a whole image.
     pub(super) fn build(&self, grain: Option<Grain>) -> Result<Built> {
-        let (symbols, mut roots) = (self.symbols()?, self.roots());
+        let (symbols, roots) = (self.symbols()?, self.roots());
         let (mut unwanted, mut faults) = (Unwanted::default(), Vec::new());
         loop {
-            let selection = Selection::new(self, &symbols, &roots, &unwanted);
-            match self.build_from(&selection, grain) {
-                Ok(Ok(mut built)) => {
+            let keeping =
+                |more: &[_]| Selection::new(self, &symbols, &[&roots, more].concat(), &unwanted);
+            let selection = keeping(&[]);
+            let built = match &self.named_by_host_code(&selection)?[..] {
+                [] => self.build_from(&selection, grain),
+                names => match self.build_from(&keeping(names), grain) {
+                    // A wrapper that optimises keeps none of them, and its link may work.
+                    Err(error) if self.command.lto.is_the_wrappers && is_refusal(&error) => {
+                        self.build_from(&selection, grain)
+                    }
+                    built => built,
+                },
+            };
+            match built {
+                Ok(mut built) => {
                     let left_out = &mut built.image.left_out;
                     (left_out.faults, left_out.is_loss) = (faults, unwanted.has_kernels());
                     // What the failed tries read is not known, and the host may take those yet.
@@ -64,7 +75,6 @@ impl ImageLink<'_> {
                     }
                     return Ok(built);
                 }
-                Ok(Err(hidden)) => roots.extend(hidden),
                 Err(error) => {
                     // A member that nothing needs must not fail the link.
                     let culprits = selection.optional_members_behind(&error);
@@ -79,22 +89,16 @@ impl ImageLink<'_> {
         }
     }
 
-    /// The inner error lists symbols that must be kept, on another try.
-    fn build_from(
-        &self,
-        selection: &Selection,
-        grain: Option<Grain>,
-    ) -> Result<Result<Built, Vec<BString>>> {
+    fn build_from(&self, selection: &Selection, grain: Option<Grain>) -> Result<Built> {
         selection.check()?;
         if selection.is_empty() {
-            return Ok(Ok(Built { image: selection.image(), linked: None, doubts: Vec::new() }));
+            return Ok(Built { image: selection.image(), linked: None, doubts: Vec::new() });
         }
         let Some(grain) = grain.filter(|_| selection.bitcode().next().is_some()) else {
-            return self.build_whole(selection).map(Ok);
+            return self.build_whole(selection);
         };
         let (mut built, refusal) = match self.try_split(selection, grain)? {
-            Attempt::Done(built) => return Ok(Ok(*built)),
-            Attempt::Hid(names) => return Ok(Err(names)),
+            Attempt::Done(built) => return Ok(*built),
             Attempt::Refused(refusal) => (self.build_whole(selection)?, refusal),
             Attempt::Failed(error) => {
                 (self.whole_after_fault(selection, &error)?, Obstacle::UnitsFailed.into())
@@ -102,7 +106,7 @@ impl ImageLink<'_> {
         };
         self.session.recorder.bypass(&format!("not split: {}", refusal.obstacle), None);
         built.image.refusal = Some(refusal);
-        Ok(Ok(built))
+        Ok(built)
     }
 
     /// The next link may split after all, so this image is stored only as a whole one.
@@ -195,20 +199,7 @@ impl ImageLink<'_> {
                 built
             });
         }
-        let hidden = match &built {
-            _ if self.family != Family::Cpu => Vec::new(),
-            Ok(built) => {
-                let symbols = symbols::read_elf(&built.image.bytes)?;
-                let mut names = Vec::from_iter(symbols.into_iter().map(|symbol| symbol.name));
-                names.retain(|name| !self.is_hosts_copy(selection, name));
-                names
-                    .extend(self.host_symbols()?.into_iter().flat_map(|file| file.weak_references));
-                split.private_among(names.iter().map(|name| name.as_slice()))
-            }
-            Err(error) => split.private_among(complained_of(error)),
-        };
         let error = match built {
-            _ if !hidden.is_empty() => return Ok(Attempt::Hid(hidden)),
             Ok(mut built) => {
                 built.image.units = split.plan.units.len();
                 return Ok(Attempt::Done(Box::new(built)));

@@ -5,12 +5,12 @@
 //! Stock's line is tried first. If it fails, the plain archive stands in; an unused library is left out.
 
 use super::image_link::ImageLink;
-use super::selection::{Selection, Taken, complained_of, defined_names};
+use super::selection::{Selection, complained_of, defined_names};
 use crate::elf_linker::Linked;
 use crate::exec::ToolFailed;
 use crate::format::symbols::{self, Symbol};
 use anyhow::Result;
-use bstr::{BString, ByteSlice};
+use bstr::ByteSlice;
 use hashbrown::HashSet;
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -77,16 +77,6 @@ impl ImageLink<'_> {
             Err(error) if linked.is_ok() && is_refusal(&error) => link(stocks_words),
             result => result,
         }
-    }
-
-    /// Whether an image may have `name` from a whole archive, beside a private definition from the
-    /// same. Where the wrapper optimises, stock links that.
-    pub(super) fn is_hosts_copy(&self, selection: &Selection, name: &BString) -> bool {
-        let is_held = |taken: Taken| {
-            self.command.held_back.iter().any(|it| *it.archive == *taken.module.path)
-        };
-        let definer = || selection.bitcode().nth(selection.resolution.prevailing(name)?.0);
-        self.command.lto.is_the_wrappers && definer().is_some_and(is_held)
     }
 
     /// Not if units have hidden a definition that a linker's own LTO would keep.

@@ -104,15 +104,9 @@ impl ImageLink<'_> {
     /// A linker takes archive members before it optimises, even for calls that then go. A wrapper that
     /// optimises does not, so there these are asked for only if they may replace a weak definition.
     fn for_dead_calls(&self, selection: &Selection) -> Result<Vec<OsString>> {
-        let may_replace = || {
-            let files = self.host_symbols()?;
-            let symbols = selection.bitcode().flat_map(|taken| taken.symbols);
-            let mut weak = symbols.filter(|symbol| symbol.weak && !symbol.omittable);
-            anyhow::Ok(
-                weak.any(|it| files.iter().any(|file| file.strong_definitions.contains(&it.name))),
-            )
-        };
-        if self.family != Family::Cpu || self.command.lto.is_the_wrappers && !may_replace()? {
+        if self.family != Family::Cpu
+            || self.command.lto.is_the_wrappers && !self.may_host_code_replace_weak(selection)?
+        {
             return Ok(Vec::new());
         }
         let needed = selection.left_to_libraries();

@@ -18,7 +18,6 @@ use crate::ir::{self, Entry, Member, Part, Role, Summary, Unit, scaffold};
 use crate::llvm::{Output, Source};
 use crate::obstacle::Refusal;
 use crate::plan::{self, Cutting, Grain, Plan, Program};
-use crate::resolve::Fate;
 use crate::sched::work::Task;
 use crate::{kernels, kinds, lock};
 use anyhow::{Result, ensure};
@@ -256,15 +255,5 @@ impl<'a> Split<'a> {
             Some(name) => Err(Unplanned(format!("a unit does not define {name}")).into()),
             None => Ok(needed),
         }
-    }
-
-    /// Those of `names`, which a CPU image has or lacks, that were taken for private. Private copies
-    /// have other names there, so a library that the linker found defines or needs these.
-    pub fn private_among<'n>(&self, names: impl Iterator<Item = &'n [u8]>) -> Vec<BString> {
-        let is_private = |name: &BString| {
-            matches!(self.selection.resolution.prevailing(name), Some((_, Fate::Private { .. })))
-                && !self.plan.exposed.contains(name)
-        };
-        names.map(symbols::unversioned).map(BString::from).filter(is_private).collect()
     }
 }

@@ -29,6 +29,14 @@ fn add_kernel(project: &Project, archive: &str) {
     project.run(&format!("ar rcs {archive} kernel.o"));
 }
 
+/// Links as stock does, in units.
+#[track_caller]
+fn splits(project: &Project, inputs: &str) {
+    project.stock(&format!("{inputs} -o stock")).passes();
+    works(project, inputs);
+    assert_eq!((project.output_of("stock"), project.bypasses()), ("42".into(), vec![]));
+}
+
 #[test]
 fn a_cpu_image_gets_the_host_libraries_that_stocks_gets() {
     let project = Project::sample("cpu22-lto");
@@ -174,6 +182,10 @@ fn llvm_19_takes_no_member_for_a_call_that_is_optimised_away() {
     kernel_computes(&project, with_weak, "hook()");
     works(&project, "main.o part.o libreport.a libhook.a");
 
+    let both = "int main(), dump(); int report() { return main() + dump(); }";
+    plain_library(&project, "report", both);
+    splits(&project, "main.o part.o libreport.a libhook.a");
+
     plain_library(&project, "report", &format!("{OPENS} int report() {{ return 0; }}"));
     project.link("main.o part.o libreport.a -o app").passes();
     assert_eq!(project.output_of("app"), "opened\n42");
@@ -220,4 +232,38 @@ fn an_inline_variable_is_one_for_all_units_and_the_archives() {
     );
     project.link(&format!("main.o {WHOLE} -o app")).env("OFFLINK_SPLIT", "kernel").passes();
     assert_eq!((project.output_of("app"), project.bypasses()), ("42".into(), vec![]));
+}
+
+#[test]
+fn a_member_that_only_a_hidden_function_would_bring_in_stays_out() {
+    let project = Project::sample("cpu22-lto");
+    let start = "__attribute__((constructor)) static void start() { set(hook()); }";
+    plain_library(&project, "base", &format!("int hook(); void set(int); {start}"));
+    add_kernel(&project, "libbase.a");
+    plain_library(&project, "default", "int absent(); int hook() { return absent(); }");
+    let own = "int stored; int hook() { return 42; } void set(int value) { stored = value; }";
+    kernel_computes(&project, own, "stored");
+    splits(&project, &format!("main.o part.o {WHOLE} libdefault.a"));
+}
+
+#[test]
+fn a_librarys_strong_definition_wins_though_the_image_need_not_name_it() {
+    let project = Project::sample("cpu22-lto");
+    project.write("hook.c", "int base() { return 40; } int hook() { return 2; }");
+    project.run("cc -O2 -fPIC -ffunction-sections -fvisibility=hidden -c hook.c");
+    project.run("ar rcs libhook.a hook.o");
+    let own = "int base(); __attribute__((weak)) int hook() { return 7; }";
+    kernel_computes(&project, own, "base() + hook()");
+    splits(&project, "main.o part.o libhook.a -Xoffload-linker --gc-sections");
+}
+
+#[test]
+fn llvm_19_lets_a_member_bring_the_hosts_copy_of_a_device_function() {
+    let project = Project::sample("cpu19-lto");
+    let functions = r#"extern "C" { int half() { return 21; } int rest() { return 21; } }"#;
+    project.write("both.cpp", format!("{functions}\n#pragma omp declare target(half)\n"));
+    project.compile("-fPIC both.cpp");
+    project.run("ar rcs libboth.a both.o");
+    kernel_computes(&project, "int half(); int rest();", "half() + rest()");
+    splits(&project, "main.o part.o libboth.a");
 }
