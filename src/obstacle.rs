@@ -26,7 +26,7 @@ pub enum Obstacle {
     Ifunc,
     VariableAlias,
     WeakAlias,
-    CpuWithLld,
+    CpuLinker,
     ConstructedConstant,
     PointerToSharedMemory,
     Sanitiser,
@@ -57,7 +57,7 @@ impl Obstacle {
             LinkerOption(_) | LlvmOption(_) | LinkerInput | FatLibrary => {
                 "leave it out of the links that you wait for"
             }
-            CpuWithLld => "have GNU ld link the device code",
+            CpuLinker => "have GNU ld link the device code",
             NoLld => "install lld beside clang",
             HugeModule | MostlyData => "move its large tables to the host, or divide the file",
             Sanitiser | Profiling | TypeTests | CodeModel => "compile device code without that",
@@ -112,7 +112,7 @@ impl fmt::Display for Obstacle {
             CrowdedLaunch => "a kernel with dynamic shared memory might get more static memory",
             OverlookedMemory => "shared memory that LLVM may overlook",
             RuntimeInConstructor => "a device constructor that uses the OpenMP runtime",
-            CpuWithLld => "a CPU image that lld links",
+            CpuLinker => "a CPU image that lld or mold links",
             WeakAlias => "a weak alias that a library may replace",
             PointerToSharedMemory => "a variable that points to shared memory",
             Sanitiser => "sanitisers",

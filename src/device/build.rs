@@ -128,19 +128,19 @@ impl ImageLink<'_> {
         // would decide between weak definitions, and the order of constructors.
         let native = selection.native().next();
         let native = native.map(|taken| Obstacle::NativeCode.in_module(taken.number));
-        let with_lld = || self.is_cpu_lto_by_lld().then(|| Obstacle::CpuWithLld.into());
+        let of_linker = || self.is_cpu_lto_unlike_gnus().then(|| Obstacle::CpuLinker.into());
         let of_route = self.route.obstacle.clone().map(Refusal::from);
-        of_route.or(native).or_else(|| bulk_data(selection)).or_else(with_lld)
+        of_route.or(native).or_else(|| bulk_data(selection)).or_else(of_linker)
     }
 
-    /// lld optimises the host bitcode of libraries together with the device code, and runs their
-    /// constructors first. Units cannot be made to do either.
-    fn is_cpu_lto_by_lld(&self) -> bool {
+    /// lld and mold run the libraries' constructors before those of the code that they optimise, and
+    /// lld optimises host bitcode together with it. Units cannot be made to do either.
+    fn is_cpu_lto_unlike_gnus(&self) -> bool {
         let flavour =
             || anyhow::Ok(Linker::at(self.session, self.linker()?.path.as_ref())?.flavour());
         self.family == Family::Cpu
             && !self.command.lto.is_the_wrappers
-            && flavour().is_ok_and(|flavour| flavour == Flavour::Lld)
+            && flavour().is_ok_and(|flavour| !matches!(flavour, Flavour::Gnu | Flavour::Gold))
     }
 
     /// How many units the image would have.

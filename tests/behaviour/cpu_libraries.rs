@@ -267,3 +267,15 @@ fn llvm_19_lets_a_member_bring_the_hosts_copy_of_a_device_function() {
     kernel_computes(&project, "int half(); int rest();", "half() + rest()");
     splits(&project, "main.o part.o libboth.a");
 }
+
+#[test]
+fn mold_runs_a_librarys_constructor_before_the_device_codes() {
+    let project = Project::sample("cpu22-lto");
+    let start = "__attribute__((constructor)) static void start() { stored = 42; }";
+    plain_library(&project, "get", &format!("int stored; int get() {{ return stored; }} {start}"));
+    kernel_computes(&project, "int get(); int value = get();", "value");
+    let inputs = "main.o part.o libget.a -Wl,--device-compiler=-fuse-ld=mold";
+    project.stock(&format!("{inputs} -o stock")).passes();
+    project.link(&format!("{inputs} -o app")).passes();
+    assert_eq!(["stock", "app"].map(|program| project.output_of(program)), ["42"; 2]);
+}

@@ -4,7 +4,7 @@
 //! run: clang-22 -O2 -fPIC -flto -fvisibility=hidden -c library.c
 //! run: llvm-ar-22 rc libscale.a library.o
 //! link: main.o -flto -L. -lscale -Wl,--device-compiler=-fuse-ld=lld
-//! not split: a CPU image that lld links
+//! not split: a CPU image that lld or mold links
 //! prints: 42
 //! file: main.c
 int printf(const char *, ...);

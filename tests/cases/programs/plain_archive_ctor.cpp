@@ -4,7 +4,7 @@
 //! run: c++ -O0 -fPIC -c library.cpp
 //! run: ar rc libtable.a library.o
 //! link: main.o -L. -ltable -Wl,--device-compiler=--ld-path=/usr/bin/ld.lld-22
-//! not split: a CPU image that lld links
+//! not split: a CPU image that lld or mold links
 //! prints: 42
 //! file: main.cpp
 #include <stdio.h>
