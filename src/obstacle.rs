@@ -108,8 +108,10 @@ impl fmt::Display for Obstacle {
             Ifunc => "ifuncs",
             VariableAlias => "an alias of something other than a function",
             ConstructedConstant => "a constructor of a variable in constant memory",
-            ConstructedBound => "one of several constructors may bound a kernel's stack",
-            CrowdedLaunch => "a kernel with dynamic shared memory might get more static memory",
+            ConstructedBound => "one of several constructors that may bound a kernel's stack",
+            CrowdedLaunch => {
+                "a kernel with dynamic shared memory that might get more static memory"
+            }
             OverlookedMemory => "shared memory that LLVM may overlook",
             RuntimeInConstructor => "a device constructor that uses the OpenMP runtime",
             CpuLinker => "a CPU image that lld or mold links",

@@ -6,6 +6,7 @@
 use super::cuts::Cuts;
 use super::facts::Facts;
 use super::graph::Node;
+use super::risks::with_crowded_launch;
 use crate::format::target::Family;
 use crate::ir::Shape;
 use crate::obstacle::{Obstacle, Refusal};
@@ -50,9 +51,12 @@ pub fn by_memory(facts: &Facts, roots: &[Node]) -> BTreeMap<BTreeSet<Node>, Vec<
 /// As [`by_memory`], but a kernel whose launch adds memory takes no chances. The optimiser may yet
 /// find that it needs less than its like.
 pub fn alike(facts: &Facts, roots: &[Node]) -> Vec<Vec<Node>> {
-    let mut groups = Vec::new();
+    let (mut groups, crowded) =
+        (Vec::new(), HashSet::<Node>::from_iter(with_crowded_launch(facts)));
     for (memory, mut roots) in by_memory(facts, roots) {
-        let alone = roots.extract_if(.., |root| memory.len() > 1 && facts.has_open_memory[*root]);
+        let alone = roots.extract_if(.., |root| {
+            memory.len() > 1 && facts.has_open_memory[*root] || crowded.contains(root)
+        });
         groups.extend(alone.map(|root| vec![root]));
         groups.push(roots);
     }
@@ -81,12 +85,7 @@ pub fn check(facts: &Facts, shared_unit: &[Node], cuts: &Cuts) -> Result<(), Ref
         && memory.len() > 1
         && memory.iter().any(|node| !laid_out.contains(node))
         && by_memory(facts, &outside).keys().any(|theirs| !theirs.is_empty());
-
-    // OpenMP's optimiser moves a local into that memory, if its function has only certain callers.
-    let allocates = facts.leads_to(|node| facts.moves_locals_off_the_stack(node));
-    let exposed = shared_unit.iter().filter(|_| is_exposed);
-    let mut doubtful = exposed.chain(facts.roots.iter().filter(|root| allocates[**root]));
-    match doubtful.find(|root| facts.has_open_memory[**root]) {
+    match shared_unit.iter().find(|root| is_exposed && facts.has_open_memory[**root]) {
         Some(root) => Err(Obstacle::CrowdedLaunch.in_module(graph.nodes[*root].module)),
         None => Ok(()),
     }

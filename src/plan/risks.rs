@@ -84,6 +84,25 @@ pub fn connected(facts: &Facts, roots: &[Node], is_shared: impl Fn(&Node) -> boo
     Vec::from_iter(shared)
 }
 
+/// The roots whose launch adds work-group memory, and with locals that the optimiser may move there.
+/// It does so if only a team's first thread calls their function, and the launch may then not fit.
+pub fn with_crowded_launch(facts: &Facts) -> Vec<Node> {
+    let has_locals = facts.leads_to(|node| facts.moves_locals_off_the_stack(node));
+    let roots = facts.roots.iter().copied();
+    roots.filter(|root| has_locals[*root] && facts.has_open_memory[*root]).collect()
+}
+
+/// The functions with such locals that `roots` reach, and that another unit may reach too.
+pub fn with_shared_locals(facts: &Facts, roots: &[Node]) -> Vec<Node> {
+    let mut found = facts.graph.live(roots.iter().copied());
+    found.retain(|node| facts.moves_locals_off_the_stack(*node));
+    if !found.is_empty() {
+        let may_be_copied = in_several_units(facts);
+        found.retain(|node| may_be_copied.contains(&facts.graph.original(*node)));
+    }
+    found
+}
+
 /// Whether the optimiser may learn more of it from fewer users, and pass that on to the program.
 pub fn may_tell(graph: &Graph, node: Node) -> bool {
     let Global { name, is_ident, is_literal, .. } = graph.nodes[node].global;

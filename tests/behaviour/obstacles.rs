@@ -39,6 +39,16 @@ fn of_the_planner() {
     let using = |name: &str| kernel(&format!("store ptr @{name}, ptr %0"));
     let calling =
         |name| format!("declare void @{name}()\n") + &kernel(&format!("call void @{name}()"));
+    let user = |name: &str, body: &str| kernel(body).replace("@k", name);
+    let uses = "store i8 0, ptr addrspace(3) @a\nstore i8 0, ptr addrspace(3) @b";
+    let crowded = [
+        "@open = external addrspace(3) global [0 x i8]\n".into(),
+        "@a = addrspace(3) global i8 undef\n@b = addrspace(3) global i8 undef\n".into(),
+        user("@k", &format!("{uses}\nstore i8 0, ptr addrspace(3) @open\ncall void %0()")),
+        user("@beside", &format!("{uses}\ncall void %0()")),
+        user("@apart", uses),
+    ];
+    let crowded = crowded.concat();
     let type_test = kernel("%3 = call i1 @llvm.type.test(ptr %0, metadata !\"t\")");
     for (source, obstacle) in [
         (calling("__asan_report_load4"), Sanitiser),
@@ -56,12 +66,7 @@ fn of_the_planner() {
                 + "@s = internal addrspace(3) global i8 undef\n@p = global ptr addrspace(3) @s",
             PointerToSharedMemory,
         ),
-        (
-            kernel("store ptr addrspace(3) @open, ptr %0\n  call ptr @__kmpc_alloc_shared(i64 8)")
-                + "@open = external addrspace(3) global [0 x i8]\n\
-                   define hidden ptr @__kmpc_alloc_shared(i64 %0) {\n  ret ptr null\n}",
-            CrowdedLaunch,
-        ),
+        (crowded, CrowdedLaunch),
         (kernel("") + "!novel = !{}", UnknownMetadata("novel".into())),
     ] {
         assert_eq!(refusal(&[&source]), Some(obstacle.in_module(0)), "{source}");

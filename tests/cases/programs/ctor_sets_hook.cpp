@@ -1,5 +1,5 @@
 // A constant pointer to a function with a large frame is set by the second of two constructors.
-//! not split on amd* nv*: one of several constructors may bound a kernel's stack
+//! not split on amd* nv*: one of several constructors that may bound a kernel's stack
 //! unsplit differs on amd19: offlink writes .init_array itself, so it comes after the other data
 //! prints: 6000
 //! file: first.cpp

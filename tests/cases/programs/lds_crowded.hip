@@ -1,6 +1,6 @@
 // Dynamic memory behind a pointer, in a kernel whose neighbours use a large array beside its small one.
 //! only on hip*: only LLVM's code for AMD puts arrays into one block
-//! not split: a kernel with dynamic shared memory might get more static memory
+//! not split: a kernel with dynamic shared memory that might get more static memory
 //! prints: 5
 #define WITH(name, size) __device__ NOINLINE int name(int x) { static __attribute__((shared)) volatile int a[size]; return a[x] = x; }
 WITH(small, 64) WITH(large, 8000) WITH(common, 64)
