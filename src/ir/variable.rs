@@ -109,9 +109,9 @@ impl Parser<'_> {
                 && section != METADATA_SECTION
                 && !section.starts_with(b".llvm.");
         global.is_ident = names::is_unnamed(&global.name) && typed.starts_with(b"%struct.ident_t");
-        // The third field is the kernel's mode, and 2 is SPMD.
+        // The third field is the kernel's mode, where 2 is SPMD, and 3 was made so by the compiler.
         global.says_all_threads_run = global.name.ends_with(b"_kernel_environment")
-            && value.split_str("i8 ").nth(3).is_some_and(|mode| mode.starts_with(b"2,"));
+            && matches!(value.split_str("i8 ").nth(3), Some([b'2' | b'3', b',', ..]));
         let has_known_place =
             global.uses.iter().all(|(text, _)| !self.unknown_locations.contains(text));
         Ok(match global.name.as_slice() {

@@ -129,3 +129,39 @@ fn a_teams_sequential_part_joins_other_kernels_only_if_it_could_stay_generic() {
         assert_eq!(units, if is_joined { 2 } else { 3 }, "{helper} {more}");
     }
 }
+
+/// How many units two OpenMP kernels get, if both ask for their thread's number.
+fn units_beside(first_kernel: &str) -> usize {
+    let project = Project::new("amd22");
+    let second = "#pragma omp target parallel map(a[:64])\na[omp_get_thread_num()] = 1;";
+    project.build(
+        "main.cpp",
+        &format!(
+            "#include <omp.h>\nvoid note(int *);\n#pragma omp declare target(note)\n\
+             int main(int, char **all) {{ int *a = (int *)all;\n{first_kernel}\n{second}\n}}"
+        ),
+    );
+    project.build("note.cpp", "void note(int *a) { ++*a; }\n#pragma omp declare target(note)\n");
+    project.link("main.o note.o -Wl,--save-temps -o app").env("OFFLINK_SPLIT", "kernel").passes();
+    assert_eq!(project.bypasses(), ["not cached: --save-temps"]);
+    project.run("grep -rl --include=*.ll define.*amdgpu_kernel app.temps").lines().count()
+}
+
+#[test]
+fn only_a_kernel_whose_mode_may_still_change_joins_its_neighbours() {
+    let after = |statement: &str| {
+        units_beside(&format!(
+            "#pragma omp target teams map(a[:64])\n{{ {statement};\n\
+             #pragma omp parallel\na[omp_get_thread_num()] = 2; }}"
+        ))
+    };
+    assert_eq!([after("++*a"), after("note(a)")], [2, 1]);
+}
+
+#[test]
+fn a_kernel_with_dynamic_memory_and_a_local_of_its_own_is_apart() {
+    let kernel = "#pragma omp target teams distribute parallel for ompx_dyn_cgroup_mem(256)\n\
+        for (int i = 0; i < 8; i++) { int own = omp_get_thread_num(); note(&own);\n\
+        note((int *)llvm_omp_target_dynamic_shared_alloc() + own); }";
+    assert_eq!(units_beside(kernel), 2);
+}
