@@ -146,6 +146,26 @@ pub fn select(candidates: &[Candidate], roots: &[BString]) -> Vec<usize> {
     order
 }
 
+/// Whether a member that `order` goes back for defines a name that another member does too. Linkers
+/// go back in different ways, and so may take either.
+pub fn depends_on_linker(candidates: &[Candidate], order: &[usize]) -> bool {
+    let is_plain = |candidate: &&Candidate| candidate.need == Need::IfReferenced;
+    let definitions = candidates.iter().filter(is_plain).flat_map(Candidate::definitions);
+    let (mut seen, mut repeated) = (HashSet::new(), HashSet::new());
+    // All copies of an inline function or the like are equal.
+    for symbol in definitions.filter(|symbol| !symbol.omittable && !symbol.grouped) {
+        repeated.extend((!seen.insert(&symbol.name)).then_some(&symbol.name));
+    }
+    let mut furthest = 0;
+    !repeated.is_empty()
+        && order.iter().any(|&number| {
+            let candidate = &candidates[number];
+            let decided = candidate.definitions().filter(|it| repeated.remove(&it.name)).count();
+            furthest = furthest.max(number);
+            decided > 0 && number < furthest && is_plain(&candidate)
+        })
+}
+
 /// The prevailing bitcode definition of each symbol, and what becomes of it.
 #[derive(Debug, Default)]
 pub struct Resolution {

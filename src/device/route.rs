@@ -41,8 +41,9 @@ const WHOLE_PROGRAM_WORDS: [&str; 23] = [
     "thinlto-",
 ];
 /// Words that show a linker option to change which definitions are used or kept.
-const RESOLUTION_WORDS: [&str; 16] = [
+const RESOLUTION_WORDS: [&str; 17] = [
     "wrap",
+    "fortran-common",
     "defsym",
     "undefined-glob",
     "export",

@@ -10,8 +10,9 @@ use crate::format::target::OffloadKind;
 use crate::input::extract::Module;
 use crate::input::group;
 use crate::resolve::{self, Fate, Resolution};
+use crate::session::ForStock;
 use crate::ui;
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use bstr::{BString, ByteSlice};
 use hashbrown::HashSet;
 use std::collections::{BTreeMap, BTreeSet};
@@ -31,6 +32,8 @@ pub struct Selection<'a> {
     symbols: &'a [Vec<Symbol>],
     pub modules: Vec<Taken<'a>>,
     pub resolution: Resolution,
+    /// See [`resolve::depends_on_linker`].
+    depends_on_linker: bool,
 }
 
 /// A link failed for symbols that no input defines.
@@ -90,7 +93,9 @@ impl<'a> Selection<'a> {
         let roots: Vec<_> =
             roots.iter().chain(kernels.map(|symbol| &symbol.name)).cloned().collect();
         let chosen: Vec<_> = order.iter().map(|number| &candidates[*number]).collect();
-        Selection { link, symbols, modules, resolution: Resolution::new(&chosen, &roots) }
+        let (resolution, depends_on_linker) =
+            (Resolution::new(&chosen, &roots), resolve::depends_on_linker(&candidates, &order));
+        Selection { link, symbols, modules, resolution, depends_on_linker }
     }
 
     /// In the order in which the resolution numbers them.
@@ -146,8 +151,15 @@ impl<'a> Selection<'a> {
     }
 
     pub fn check(&self) -> Result<()> {
-        self.check_layouts()?;
         let link = self.link;
+        ensure!(!self.depends_on_linker, ForStock("device archives that repeat a symbol".into()));
+        // The linker would optimise that apart, once the wrapper has hidden or dropped much.
+        let is_linkers = |taken: Taken| taken.number >= link.extracted;
+        ensure!(
+            !(link.command.lto.is_the_wrappers && self.bitcode().any(is_linkers)),
+            ForStock("bitcode for LLVM 19's device linker".into())
+        );
+        self.check_layouts()?;
         match self.resolution.duplicates.first() {
             Some((name, a, b)) if !allows_duplicates(link) && link.route.obstacle.is_none() => {
                 let origin =

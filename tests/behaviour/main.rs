@@ -15,6 +15,7 @@ mod callers;
 mod commands;
 mod cpu_libraries;
 mod debug_info;
+mod device_libraries;
 mod device_reads;
 mod errors;
 mod faults;

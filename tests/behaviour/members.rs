@@ -444,29 +444,6 @@ fn the_first_of_two_libraries_gives_a_function_however_each_is_spelled() {
 }
 
 #[test]
-fn a_device_library_that_is_not_used_changes_no_choice_among_the_others() {
-    let project = Project::new("hip22");
-    for (name, source) in [
-        ("unused", "int other(void) { return 1; }"),
-        ("first", "int other(void) { return 2; } int value(void) { return 0x12345678; }"),
-        ("second", "int value(void) { return 7; }"),
-    ] {
-        project.write(format!("{name}.c"), source);
-        project.run(&format!(
-            "clang-22 --target=amdgcn-amd-amdhsa -mcpu=gfx90a -nogpulib -flto -O2 -c {name}.c"
-        ));
-        project.run(&format!("llvm-ar-22 rcs lib{name}.a {name}.o"));
-    }
-    project.build("a.hip", "extern \"C\" __device__ int value(); __global__ void k(int *p) { *p = value(); } int main() {}");
-    let inputs = ["libunused.a", "--start-lib", "first.o", "--end-lib", "libsecond.a"];
-    project
-        .link(&format!("a.o -Xoffload-linker {} -o app", inputs.join(" -Xoffload-linker ")))
-        .passes();
-    let image = &project.images("app")[0].bytes;
-    assert!(image.windows(4).any(|word| word == 0x12345678_u32.to_le_bytes()));
-}
-
-#[test]
 fn hips_default_driver_may_link_archives_without_code_for_a_gpu() {
     let project = Project::new("hipld22");
     project.write("main.c", "int host(void); int main(void) { return host(); }");

@@ -112,6 +112,7 @@ fn of_the_route() {
         ("-Wl,--embed-bitcode", EmbeddedBitcode),
         ("-Xoffload-linker d.ld", LinkerInput),
         ("-Xoffload-linker --wrap=f", LinkerOption("--wrap".into())),
+        ("-Xoffload-linker --fortran-common", LinkerOption("--fortran-common".into())),
         ("-Xoffload-linker --plugin-opt=-pass-remarks=none", LlvmOption("-pass-remarks".into())),
     ] {
         assert_refused(&hip, args, obstacle);

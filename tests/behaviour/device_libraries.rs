@@ -1,0 +1,93 @@
+//! Archives of plain device code, which go straight to the device linker.
+
+use crate::support::*;
+
+const CHOSEN: &str = "int value(void) { return 0x12345678; }";
+const OTHER: &str = "int value(void) { return 7; }";
+const CALLER: &str = "int value(void); int top(void) { return value(); }";
+
+/// A kernel that calls `top`, and `NAME.o` and `libNAME.a` for each source.
+fn with_libraries(config: &str, sources: &[(&str, &str)]) -> Project {
+    let project = Project::new(config);
+    let target = match config.starts_with("hip") {
+        true => "--target=amdgcn-amd-amdhsa -mcpu=gfx90a",
+        false => "--target=nvptx64-nvidia-cuda -march=sm_80",
+    };
+    for (name, source) in sources {
+        project.write(format!("{name}.c"), source);
+        project.run(&format!(
+            "{} {target} -nogpulib -flto -O2 -x c -c {name}.c",
+            project.config.driver
+        ));
+        project.run(&format!("llvm-ar-22 rcs lib{name}.a {name}.o"));
+    }
+    let kernel = r#"extern "C" __device__ int top(); __global__ void k(int *p) { *p = top(); }"#;
+    project.build("main.cpp", &format!("{kernel} int main() {{}}"));
+    project
+}
+
+/// Whether stock's image and offlink's have the chosen value.
+fn have_chosen(project: &Project, inputs: &str) -> [bool; 2] {
+    let inputs = String::from_iter(inputs.split(' ').map(|it| format!(" -Xoffload-linker {it}")));
+    project.stock(&format!("main.o {inputs} -o stock")).passes();
+    project.link(&format!("main.o {inputs} -o app")).passes();
+    ["stock", "app"].map(|program| {
+        let image = &project.images(program)[0].bytes;
+        image.windows(4).any(|word| word == 0x12345678_u32.to_le_bytes())
+    })
+}
+
+#[test]
+fn one_that_is_not_used_changes_no_choice_among_the_others() {
+    let first = "int other(void) { return 2; } int top(void) { return 0x12345678; }";
+    let sources = [
+        ("unused", "int other(void) { return 1; }"),
+        ("first", first),
+        ("second", "int top(void) { return 7; }"),
+    ];
+    let project = with_libraries("hip22", &sources);
+    let inputs = "libunused.a --start-lib first.o --end-lib libsecond.a";
+    assert_eq!((have_chosen(&project, inputs), project.bypasses()), ([true; 2], vec![]));
+}
+
+#[test]
+fn a_member_before_its_caller_is_taken_if_it_is_the_only_choice() {
+    for config in ["hip22", "cuda22-lto"] {
+        let project = with_libraries(config, &[("chosen", CHOSEN), ("caller", CALLER)]);
+        let found = have_chosen(&project, "libchosen.a libcaller.a");
+        assert_eq!((found, project.bypasses()), ([true; 2], vec![]));
+    }
+}
+
+#[test]
+fn nvidias_linker_goes_on_before_it_goes_back() {
+    for config in ["cuda22", "cuda22-lto"] {
+        let sources = [("other", OTHER), ("caller", CALLER), ("chosen", CHOSEN)];
+        let project = with_libraries(config, &sources);
+        assert_eq!(have_chosen(&project, "libother.a libcaller.a libchosen.a"), [true; 2]);
+        let again = "libother.a libcaller.a libother.a libchosen.a";
+        assert_eq!(have_chosen(&project, again), [false; 2]);
+    }
+}
+
+#[test]
+fn lld_goes_back_for_one_symbol_at_a_time() {
+    let both = format!("int zero(void) {{ return 0; }} {CHOSEN}");
+    let caller = "int zero(void), value(void); int top(void) { return zero() + value(); }";
+    let project = with_libraries("hip22", &[("other", OTHER), ("both", &both), ("caller", caller)]);
+    assert_eq!(have_chosen(&project, "libother.a libboth.a libcaller.a"), [true; 2]);
+}
+
+#[test]
+fn llvm_19_takes_no_member_for_a_call_that_is_optimised_away() {
+    let top = "int top(void) { return 0x12345678; }";
+    let broken = "int absent(void); int report(void) { return absent(); }";
+    let project = with_libraries("hip19", &[("top", top), ("broken", broken)]);
+    project.build(
+        "unused.cpp",
+        r#"extern "C" __device__ int report(); __device__ int unused() { return report(); }"#,
+    );
+    project.run("ld -r main.o unused.o -o both.o");
+    project.run("mv both.o main.o");
+    assert_eq!(have_chosen(&project, "libtop.a libbroken.a"), [true; 2]);
+}
