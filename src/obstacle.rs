@@ -122,7 +122,7 @@ impl fmt::Display for Obstacle {
             TypeTests => "type tests",
             CodeModel => "a code model",
             OpenClPrintf => "OpenCL-style printf",
-            UnevenCommons => "common symbols of different sizes",
+            UnevenCommons => "common symbols of different sizes or alignments",
             ClashingFlags => "module flags that clash",
             NoKernels => "no kernels",
             UnitsFailed => "its units failed to compile or link",

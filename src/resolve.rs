@@ -174,7 +174,7 @@ pub struct Resolution {
     pinned: HashSet<BString>,
     /// Symbols with two strong definitions, and the modules that hold them.
     pub duplicates: Vec<(BString, usize, usize)>,
-    /// Common symbols whose sizes differ. They have no fate: LLVM merges them into the largest.
+    /// Common symbols whose sizes or alignments differ. They have no fate: LLVM merges them into the largest.
     pub uneven_commons: HashSet<BString>,
 }
 
