@@ -17,7 +17,7 @@ use crate::obstacle::{Obstacle, Refusal};
 use crate::plan::Grain;
 use crate::session::ForStock;
 use crate::stage::{Basis, Uncacheable};
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Result, anyhow};
 use bstr::{BString, ByteSlice};
 
 pub const FAILED_MEMBER: &str = "an archive member that failed to link";
@@ -79,9 +79,7 @@ impl ImageLink<'_> {
                     // A member that nothing needs must not fail the link.
                     let culprits = selection.optional_members_behind(&error);
                     if !unwanted.add(self, &symbols, culprits) {
-                        let error = selection.explain(error);
-                        return Err(error)
-                            .with_context(|| format!("device link for {}", self.target));
+                        return Err(selection.explain(error));
                     }
                     faults = selection.faults(&error);
                 }

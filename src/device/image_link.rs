@@ -17,7 +17,7 @@ use crate::report::{ImageReport, NotSplit};
 use crate::session::{ForStock, Session};
 use crate::stage::{Basis, Staged, Uncacheable};
 use crate::toolchain::environment;
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use hashbrown::HashSet;
 use std::time::Instant;
 
@@ -119,11 +119,12 @@ impl<'a> ImageLink<'a> {
         }
         basis.doubts.extend(self.doubts()?);
         let grain = session.settings.split;
-        let mut image = match self.route.caching {
-            _ if !basis.is_cacheable() => self.cached_as_made(&mut basis, None, grain)?,
-            Caching::ByFootprint => self.cached_by_footprint(&mut basis)?,
-            _ => self.cached_as_made(&mut basis, Some(self.key(grain)?), grain)?,
+        let image = match self.route.caching {
+            _ if !basis.is_cacheable() => self.cached_as_made(&mut basis, None, grain),
+            Caching::ByFootprint => self.cached_by_footprint(&mut basis),
+            _ => self.cached_as_made(&mut basis, Some(self.key(grain)?), grain),
         };
+        let mut image = image.with_context(|| format!("device link for {}", self.target))?;
         ensure!(
             image.side_files.is_empty() || self.command.side_files.is_some(),
             "a cached image names files that this link does not write"
