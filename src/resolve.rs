@@ -34,7 +34,9 @@ pub enum Need {
     Always,
     /// A member of a plain device library: if it defines a symbol that is still undefined.
     IfReferenced,
-    /// The same, once all others have had their turn.
+    /// Also if it replaces a weak definition, as NVIDIA's wrapper has it for bitcode.
+    IfReferencedOrStronger,
+    /// If it is referenced, once all others have had their turn.
     IfStillReferenced,
     /// A member with offload code, which the host link may take: also if it has something that the
     /// host could use.
@@ -87,6 +89,7 @@ impl Taken<'_> {
             Need::Always => true,
             _ if new().any(|symbol| self.needed.contains(&symbol.name)) => true,
             Need::IfReferenced | Need::IfStillReferenced => false,
+            Need::IfReferencedOrStronger => meets(false),
             Need::UnlessRepeated => may_repeat() || !meets(true),
             _ if meets(true) => may_repeat() && (registers_new() || self.seems_wanted(candidate)),
             Need::IfOfUse => is_of_use(),
@@ -146,24 +149,36 @@ pub fn select(candidates: &[Candidate], roots: &[BString]) -> Vec<usize> {
     order
 }
 
-/// Whether a member that `order` goes back for defines a name that another member does too. Linkers
-/// go back in different ways, and so may take either.
+/// Whether another search than [`select`]'s might end with other members or definitions. Linkers agree
+/// until they must go back for a member of a plain library. From then on, no name may have two sources.
 pub fn depends_on_linker(candidates: &[Candidate], order: &[usize]) -> bool {
-    let is_plain = |candidate: &&Candidate| candidate.need == Need::IfReferenced;
-    let definitions = candidates.iter().filter(is_plain).flat_map(Candidate::definitions);
-    let (mut seen, mut repeated) = (HashSet::new(), HashSet::new());
-    // All copies of an inline function or the like are equal.
-    for symbol in definitions.filter(|symbol| !symbol.omittable && !symbol.grouped) {
-        repeated.extend((!seen.insert(&symbol.name)).then_some(&symbol.name));
-    }
+    let is_plain = |number: &usize| {
+        matches!(candidates[*number].need, Need::IfReferenced | Need::IfReferencedOrStronger)
+    };
     let mut furthest = 0;
-    !repeated.is_empty()
-        && order.iter().any(|&number| {
-            let candidate = &candidates[number];
-            let decided = candidate.definitions().filter(|it| repeated.remove(&it.name)).count();
-            furthest = furthest.max(number);
-            decided > 0 && number < furthest && is_plain(&candidate)
-        })
+    let goes_back = |number: &usize| {
+        furthest = furthest.max(*number);
+        *number < furthest && is_plain(number)
+    };
+    let Some(turn) = order.iter().position(goes_back) else { return false };
+    let (agreed, rest) = order.split_at(turn);
+    let definitions = |number: &usize| candidates[*number].definitions();
+    let mut is_strong = HashMap::<_, bool>::new();
+    for symbol in agreed.iter().flat_map(definitions) {
+        *is_strong.entry(&symbol.name).or_default() |= symbol.is_strong_definition();
+    }
+    let (agreed, mut sources) = (HashSet::<_>::from_iter(agreed), HashMap::<_, usize>::new());
+    for number in (0..candidates.len()).filter(|it| is_plain(it) && !agreed.contains(it)) {
+        definitions(&number).for_each(|symbol| *sources.entry(&symbol.name).or_default() += 1);
+    }
+    let needed: HashSet<_> = order.iter().flat_map(|number| candidates[*number].needs()).collect();
+    let matters = |symbol: &Symbol| match is_strong.get(&symbol.name) {
+        Some(is_strong) => !is_strong && symbol.is_strong_definition(),
+        // All copies of an inline function are equal, but their members are not.
+        None => !symbol.omittable && !symbol.grouped || needed.contains(&symbol.name),
+    };
+    let mut later = rest.iter().filter(|number| is_plain(number)).flat_map(definitions);
+    later.any(|symbol| sources[&symbol.name] > 1 && matters(symbol))
 }
 
 /// The prevailing bitcode definition of each symbol, and what becomes of it.

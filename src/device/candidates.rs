@@ -90,12 +90,15 @@ pub fn candidates<'a>(
         let is_unwanted = unwanted.once.contains(&number);
         let stock_takes_it = number < link.extracted
             && (link.session.toolchain.profile.takes_all_members || !module.is_member());
+        let is_plain = module.label().kind == OffloadKind::None;
+        let is_nvidias_bitcode = link.family == Family::Nvptx && module.scanned().is_bitcode;
         let need = match (stock_takes_it, is_unwanted) {
             _ if !module.is_lazy() => Need::Always,
             _ if unwanted.twice.contains(&number) => Need::IfReferenced,
             (true, false) if link.command.allows_duplicates() => Need::Always,
             (true, _) if !module.is_member() && is_overridden(number) => Need::IfStillReferenced,
-            (false, _) if module.label().kind == OffloadKind::None => Need::IfReferenced,
+            (false, _) if is_plain && is_nvidias_bitcode => Need::IfReferencedOrStronger,
+            (false, _) if is_plain => Need::IfReferenced,
             (true, false) => Need::UnlessRepeated,
             (true, true) => Need::IfOfUseOrStronger,
             (false, false) => Need::IfItSeemsWanted,

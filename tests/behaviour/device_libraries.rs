@@ -14,11 +14,9 @@ fn with_libraries(config: &str, sources: &[(&str, &str)]) -> Project {
         false => "--target=nvptx64-nvidia-cuda -march=sm_80",
     };
     for (name, source) in sources {
-        project.write(format!("{name}.c"), source);
-        project.run(&format!(
-            "{} {target} -nogpulib -flto -O2 -x c -c {name}.c",
-            project.config.driver
-        ));
+        project.write(format!("{name}.cpp"), format!("extern \"C\" {{ {source} }}"));
+        project
+            .run(&format!("{} {target} -nogpulib -flto -O2 -c {name}.cpp", project.config.driver));
         project.run(&format!("llvm-ar-22 rcs lib{name}.a {name}.o"));
     }
     let kernel = r#"extern "C" __device__ int top(); __global__ void k(int *p) { *p = top(); }"#;
@@ -76,6 +74,43 @@ fn lld_goes_back_for_one_symbol_at_a_time() {
     let caller = "int zero(void), value(void); int top(void) { return zero() + value(); }";
     let project = with_libraries("hip22", &[("other", OTHER), ("both", &both), ("caller", caller)]);
     assert_eq!(have_chosen(&project, "libother.a libboth.a libcaller.a"), [true; 2]);
+}
+
+#[test]
+fn going_back_for_one_symbol_may_decide_another() {
+    let sources = [
+        ("back", "int value(void); int back(void) { return value(); }"),
+        ("top", "int back(void), zero(void); int top(void) { return back() + zero(); }"),
+        ("other", OTHER),
+        ("both", &format!("int zero(void) {{ return 0; }} {CHOSEN}")),
+    ];
+    let project = with_libraries("cuda22", &sources);
+    assert_eq!(have_chosen(&project, "libback.a libtop.a libother.a libboth.a"), [true; 2]);
+    let project = with_libraries("cuda22-lto", &sources);
+    assert_eq!(have_chosen(&project, "libback.a libtop.a libother.a libboth.a"), [true; 2]);
+}
+
+#[test]
+fn a_template_in_two_members_decides_which_is_taken() {
+    let instance =
+        r#"extern "C++" { template <class T> T same(T x) { return x; } template int same(int); }"#;
+    let top = format!(
+        r#"extern "C++" template <class T> T same(T); int zero(); __attribute__((weak)) {CHOSEN}
+        int top() {{ int sum = zero(); return sum + same(0) + value(); }}"#
+    );
+    let (other, zero) =
+        (format!("{instance} {OTHER}"), format!("{instance} int zero() {{ return 0; }}"));
+    let project = with_libraries("hip22", &[("other", &other), ("zero", &zero), ("top", &top)]);
+    assert_eq!(have_chosen(&project, "libother.a libzero.a libtop.a"), [true; 2]);
+}
+
+#[test]
+fn only_nvidias_linker_takes_a_member_to_replace_a_weak_definition() {
+    let top = format!("__attribute__((weak)) {OTHER} {CALLER}");
+    for (config, is_taken) in [("hip22", false), ("cuda22", true), ("cuda22-lto", true)] {
+        let project = with_libraries(config, &[("top", &top), ("chosen", CHOSEN)]);
+        assert_eq!(have_chosen(&project, "libtop.a libchosen.a"), [is_taken; 2], "{config}");
+    }
 }
 
 #[test]
