@@ -14,7 +14,7 @@ use crate::session::ForStock;
 use crate::ui;
 use anyhow::{Result, bail, ensure};
 use bstr::{BString, ByteSlice};
-use hashbrown::HashSet;
+use hashbrown::{HashMap, HashSet};
 use std::collections::{BTreeMap, BTreeSet};
 
 /// A module that the image takes.
@@ -105,6 +105,30 @@ impl<'a> Selection<'a> {
 
     pub fn native(&self) -> impl Iterator<Item = Taken<'a>> {
         self.modules.iter().copied().filter(|taken| !taken.module.scanned().is_bitcode)
+    }
+
+    /// For each bitcode module, what becomes of its definitions. Unless the wrapper optimises, they
+    /// give way to earlier native ones that are as strong.
+    pub fn fates(&self) -> Vec<Vec<(BString, Fate)>> {
+        let (mut fates, mut is_native_strong) = (Vec::new(), HashMap::<_, bool>::new());
+        for Taken { module, symbols, .. } in &self.modules {
+            let definitions = symbols.iter().filter(|symbol| symbol.defined && !symbol.local);
+            if module.scanned().is_bitcode {
+                let is_beaten = |it: &&Symbol| {
+                    is_native_strong.get(&it.name).is_some_and(|is_strong| *is_strong || it.weak)
+                };
+                let beaten = defined_names(definitions.filter(is_beaten));
+                let mut own = self.resolution.fates(fates.len(), symbols);
+                own.iter_mut()
+                    .filter(|it| beaten.contains(&it.0))
+                    .for_each(|it| it.1 = Fate::Dropped);
+                fates.push(own);
+            } else if !self.link.command.lto.is_the_wrappers {
+                definitions
+                    .for_each(|it| *is_native_strong.entry(&it.name).or_default() |= !it.weak);
+            }
+        }
+        fates
     }
 
     /// What the bitcode needs and no module defines.

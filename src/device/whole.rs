@@ -61,11 +61,7 @@ impl ImageLink<'_> {
 
     fn compile_whole(&self, selection: &Selection) -> Result<Objects> {
         let (session, backend) = (self.session, self.backend(Step::Both)?);
-        let modules: Vec<_> = selection.bitcode().enumerate().collect();
-        let fates: Vec<_> = modules
-            .iter()
-            .map(|(n, taken)| selection.resolution.fates(*n, taken.symbols))
-            .collect();
+        let (modules, fates) = (Vec::from_iter(selection.bitcode().enumerate()), selection.fates());
         let hashes: Vec<_> = modules.iter().map(|(_, taken)| taken.module.scanned().hash).collect();
         let key =
             backend.add_to_key(kinds::LTO.key()).field("modules", &hashes).field("fates", &fates);
