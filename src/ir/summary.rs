@@ -94,7 +94,7 @@ pub struct Global {
     pub gives_constants_to: Vec<u32>,
     /// It has a loop that LLVM must unroll, however large, once it knows the count.
     pub demands_unrolling: bool,
-    /// It is the environment of an OpenMP kernel whose mode the link cannot change, as all threads run it.
+    /// It is the environment of an OpenMP kernel that has no sequential part.
     pub says_all_threads_run: bool,
     /// It has locals in memory.
     pub has_frame: bool,

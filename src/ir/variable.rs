@@ -109,9 +109,10 @@ impl Parser<'_> {
                 && section != METADATA_SECTION
                 && !section.starts_with(b".llvm.");
         global.is_ident = names::is_unnamed(&global.name) && typed.starts_with(b"%struct.ident_t");
-        // The third field is the kernel's mode, where 2 is SPMD, and 3 was made so by the compiler.
+        // The third field is the kernel's mode, and 2 is SPMD. One that the compiler made so has 3,
+        // and the optimiser still takes it to have a sequential part.
         global.says_all_threads_run = global.name.ends_with(b"_kernel_environment")
-            && matches!(value.split_str("i8 ").nth(3), Some([b'2' | b'3', b',', ..]));
+            && value.split_str("i8 ").nth(3).is_some_and(|mode| mode.starts_with(b"2,"));
         let has_known_place =
             global.uses.iter().all(|(text, _)| !self.unknown_locations.contains(text));
         Ok(match global.name.as_slice() {

@@ -11,8 +11,9 @@ use hashbrown::HashSet;
 /// OpenMP's optimiser goes by these functions' names, and does not look into them.
 const KNOWN_BY_NAME: [&str; 2] = ["__kmpc_", "omp_get_"];
 /// Some of them, which it lets all threads of a kernel call.
-const FOR_ALL_THREADS: [&str; 8] = [
+const FOR_ALL_THREADS: [&str; 9] = [
     "__kmpc_target_",
+    "__kmpc_barrier_simple_spmd",
     "__kmpc_global_thread_num",
     "__kmpc_parallel_",
     "__kmpc_distribute_static_",

@@ -148,7 +148,7 @@ fn units_beside(first_kernel: &str) -> usize {
 }
 
 #[test]
-fn only_a_kernel_whose_mode_may_still_change_joins_its_neighbours() {
+fn a_kernel_that_only_writes_between_its_regions_joins_no_neighbour() {
     let after = |statement: &str| {
         units_beside(&format!(
             "#pragma omp target teams map(a[:64])\n{{ {statement};\n\
