@@ -27,8 +27,10 @@ impl Fragile {
             return fragile;
         }
         let (graph, nodes) = (facts.graph, &facts.graph.nodes);
-        let has_fixed_memory =
-            facts.leads_to(|node| facts.is_per_launch(node) && !graph.is_runtime(node));
+        let has_fixed_memory = facts.leads_to(|node| {
+            facts.is_per_launch(node) && !graph.is_runtime(node)
+                || facts.moves_locals_off_the_stack(node)
+        });
         let is_cause = |node: &Node| {
             facts.has_no_bound[*node]
                 || has_fixed_memory[*node] && facts.has_open_memory[*node] && facts.is_root[*node]

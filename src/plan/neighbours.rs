@@ -6,7 +6,6 @@
 use super::cuts::Cuts;
 use super::facts::Facts;
 use super::graph::Node;
-use super::risks::with_crowded_launch;
 use crate::format::target::Family;
 use crate::ir::Shape;
 use crate::obstacle::{Obstacle, Refusal};
@@ -51,12 +50,11 @@ pub fn by_memory(facts: &Facts, roots: &[Node]) -> BTreeMap<BTreeSet<Node>, Vec<
 /// As [`by_memory`], but a kernel whose launch adds memory takes no chances. The optimiser may yet
 /// find that it needs less than its like.
 pub fn alike(facts: &Facts, roots: &[Node]) -> Vec<Vec<Node>> {
-    let (mut groups, crowded) =
-        (Vec::new(), HashSet::<Node>::from_iter(with_crowded_launch(facts)));
+    let mut groups = Vec::new();
     for (memory, mut roots) in by_memory(facts, roots) {
-        let alone = roots.extract_if(.., |root| {
-            memory.len() > 1 && facts.has_open_memory[*root] || crowded.contains(root)
-        });
+        // OpenMP's optimiser may add to that memory.
+        let may_get_more = memory.len() > 1 || facts.graph.has_runtime();
+        let alone = roots.extract_if(.., |root| may_get_more && facts.has_open_memory[*root]);
         groups.extend(alone.map(|root| vec![root]));
         groups.push(roots);
     }
@@ -85,7 +83,14 @@ pub fn check(facts: &Facts, shared_unit: &[Node], cuts: &Cuts) -> Result<(), Ref
         && memory.len() > 1
         && memory.iter().any(|node| !laid_out.contains(node))
         && by_memory(facts, &outside).keys().any(|theirs| !theirs.is_empty());
-    match shared_unit.iter().find(|root| is_exposed && facts.has_open_memory[**root]) {
+    // Without those outside, OpenMP's optimiser may move other locals there, or into the block.
+    let has_locals = facts.leads_to(|node| facts.moves_locals_off_the_stack(node));
+    let may_gain_locals = outside.iter().any(|kernel| has_locals[*kernel])
+        && shared_unit.iter().any(|root| has_locals[*root]);
+    match shared_unit
+        .iter()
+        .find(|root| (is_exposed || may_gain_locals) && facts.has_open_memory[**root])
+    {
         Some(root) => Err(Obstacle::CrowdedLaunch.in_module(graph.nodes[*root].module)),
         None => Ok(()),
     }
