@@ -24,8 +24,15 @@ pub struct Candidate<'a> {
     pub registered: Vec<&'a BString>,
     pub is_bitcode: bool,
     pub need: Need,
-    /// Whether LTO would let it repeat a strong definition, which then gives way to the first.
-    pub may_repeat: bool,
+    pub may_repeat: Repeats,
+}
+
+/// Whose strong definitions LTO would let a module repeat. Its own then give way.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Repeats {
+    None,
+    OfBitcode,
+    All,
 }
 
 /// When a candidate is linked.
@@ -68,6 +75,7 @@ struct Taken<'a> {
     defined: HashMap<&'a BString, bool>,
     /// The strong definitions of native code, which nothing may repeat.
     native: HashSet<&'a BString>,
+    common: HashSet<&'a BString>,
     first_mentions: HashMap<&'a BString, &'a Symbol>,
 }
 
@@ -84,12 +92,19 @@ impl Taken<'_> {
         let is_of_use = || new().any(Symbol::is_visible) || registers_new();
         let meets_native =
             || candidate.definitions().any(|s| s.is_exclusive() && self.native.contains(&s.name));
-        let may_repeat = || candidate.may_repeat && candidate.is_bitcode && !meets_native();
+        let may_repeat = || match candidate.may_repeat {
+            Repeats::None => false,
+            Repeats::OfBitcode => !meets_native(),
+            Repeats::All => true,
+        };
         match candidate.need {
             Need::Always => true,
             _ if new().any(|symbol| self.needed.contains(&symbol.name)) => true,
             Need::IfReferenced | Need::IfStillReferenced => false,
-            Need::IfReferencedOrStronger => meets(false),
+            Need::IfReferencedOrStronger => candidate.definitions().any(|symbol| {
+                let is_weak = self.defined.get(&symbol.name) == Some(&false);
+                symbol.is_exclusive() && is_weak && !self.common.contains(&symbol.name)
+            }),
             Need::UnlessRepeated => may_repeat() || !meets(true),
             _ if meets(true) => may_repeat() && (registers_new() || self.seems_wanted(candidate)),
             Need::IfOfUse => is_of_use(),
@@ -141,6 +156,7 @@ pub fn select(candidates: &[Candidate], roots: &[BString]) -> Vec<usize> {
             taken
                 .native
                 .extend((symbol.is_exclusive() && !candidate.is_bitcode).then_some(&symbol.name));
+            taken.common.extend(symbol.common.map(|_| &symbol.name));
             *taken.defined.entry(&symbol.name).or_default() |= symbol.is_strong_definition();
         }
         let affected = changed.into_iter().filter_map(|name| definers.get(name)).flatten();
@@ -168,7 +184,7 @@ pub fn depends_on_linker(candidates: &[Candidate], order: &[usize]) -> bool {
         *is_strong.entry(&symbol.name).or_default() |= symbol.is_strong_definition();
     }
     let (agreed, mut sources) = (HashSet::<_>::from_iter(agreed), HashMap::<_, usize>::new());
-    for number in (0..candidates.len()).filter(|it| is_plain(it) && !agreed.contains(it)) {
+    for number in (0..candidates.len()).filter(|number| !agreed.contains(number)) {
         definitions(&number).for_each(|symbol| *sources.entry(&symbol.name).or_default() += 1);
     }
     let needed: HashSet<_> = order.iter().flat_map(|number| candidates[*number].needs()).collect();

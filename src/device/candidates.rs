@@ -5,7 +5,7 @@ use super::selection::defined_names;
 use crate::format::symbols::Symbol;
 use crate::format::target::{Family, OffloadKind};
 use crate::input::extract::Module;
-use crate::resolve::{Candidate, Need};
+use crate::resolve::{Candidate, Need, Repeats};
 use bstr::BString;
 use hashbrown::{HashMap, HashSet};
 use std::cell::LazyCell;
@@ -105,11 +105,17 @@ pub fn candidates<'a>(
             // Stock would leave it out, and so would link.
             (false, true) => Need::IfOfUse,
         };
+        let may_repeat =
+            match allows_duplicates(link) && module.scanned().is_bitcode && !is_unwanted {
+                false => Repeats::None,
+                true if link.command.lto.is_the_wrappers => Repeats::OfBitcode,
+                true => Repeats::All,
+            };
         Candidate {
             symbols: &symbols[number],
             registered: module.registered().collect(),
             is_bitcode: module.scanned().is_bitcode,
-            may_repeat: allows_duplicates(link) && !is_unwanted,
+            may_repeat,
             need,
         }
     };

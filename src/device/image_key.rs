@@ -58,6 +58,9 @@ impl ImageLink<'_> {
             let (name, _) = split_option(word);
             name.starts_with('-') && (name.contains("lto") || name.contains("plugin-opt"))
         });
+        let goes_by_names =
+            command.words.iter().any(|word| word.to_string_lossy().contains("exclude-libs"));
+        let names = self.modules[self.extracted..].iter().map(|module| module.path.file_name());
         let held_back =
             command.held_back.iter().map(|it| (it.archive.as_os_str(), &it.stocks_words));
         let side_files = command.side_files.as_ref().map(std::path::absolute).transpose()?;
@@ -65,6 +68,7 @@ impl ImageLink<'_> {
             .field("target", &self.target)
             .field("version", &self.session.toolchain.major)
             .field("modules", &(modules, self.extracted, super::candidates::hosts_order(self)))
+            .field("archives", &(&self.repeats, Vec::from_iter(names.filter(|_| goes_by_names))))
             .field("held back", &Vec::from_iter(held_back))
             .field("tools", &tools)
             .field("link options", &Vec::from_iter(options))

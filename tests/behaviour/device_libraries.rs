@@ -2,6 +2,7 @@
 
 use crate::support::*;
 
+const NVIDIA: &str = "--target=nvptx64-nvidia-cuda -march=sm_80";
 const CHOSEN: &str = "int value(void) { return 0x12345678; }";
 const OTHER: &str = "int value(void) { return 7; }";
 const CALLER: &str = "int value(void); int top(void) { return value(); }";
@@ -11,7 +12,7 @@ fn with_libraries(config: &str, sources: &[(&str, &str)]) -> Project {
     let project = Project::new(config);
     let target = match config.starts_with("hip") {
         true => "--target=amdgcn-amd-amdhsa -mcpu=gfx90a",
-        false => "--target=nvptx64-nvidia-cuda -march=sm_80",
+        false => NVIDIA,
     };
     for (name, source) in sources {
         project.write(format!("{name}.cpp"), format!("extern \"C\" {{ {source} }}"));
@@ -74,6 +75,42 @@ fn lld_goes_back_for_one_symbol_at_a_time() {
     let caller = "int zero(void), value(void); int top(void) { return zero() + value(); }";
     let project = with_libraries("hip22", &[("other", OTHER), ("both", &both), ("caller", caller)]);
     assert_eq!(have_chosen(&project, "libother.a libboth.a libcaller.a"), [true; 2]);
+}
+
+#[test]
+fn nvidias_linker_may_go_on_to_an_object() {
+    for config in ["cuda22", "cuda22-lto"] {
+        let project =
+            with_libraries(config, &[("other", OTHER), ("caller", CALLER), ("chosen", CHOSEN)]);
+        assert_eq!(have_chosen(&project, "libother.a caller.o chosen.o"), [true; 2]);
+        assert_eq!(have_chosen(&project, "libother.a caller.o libother.a chosen.o"), [false; 2]);
+        assert_eq!(have_chosen(&project, "absent.o caller.o chosen.o"), [true; 2]);
+    }
+}
+
+#[test]
+fn a_second_mention_is_in_the_key_and_so_is_a_name_that_an_option_goes_by() {
+    let project = with_libraries("hip22", &[("caller", CALLER), ("chosen", CHOSEN)]);
+    project.run("cp libchosen.a libsame.a");
+    for (inputs, is_hit) in [
+        ("libcaller.a libchosen.a", false),
+        ("libcaller.a libsame.a", true),
+        ("libcaller.a libsame.a libcaller.a", false),
+        ("--exclude-libs=libsame.a libcaller.a libchosen.a", false),
+        ("--exclude-libs=libsame.a libcaller.a libsame.a", false),
+    ] {
+        assert_eq!(have_chosen(&project, inputs), [true; 2]);
+        assert_eq!(project.counts("device_link").0 == 1, is_hit, "{inputs}");
+    }
+}
+
+#[test]
+fn no_member_is_taken_to_replace_a_common_symbol() {
+    let top = "__attribute__((common)) int count; int top(void) { return count; }";
+    let project = with_libraries("cuda22-lto", &[("count", "int count = 0x12345678;")]);
+    project.write("top.c", top);
+    project.run(&format!("clang-22 {NVIDIA} -nogpulib -flto -O2 -c top.c"));
+    assert_eq!(have_chosen(&project, "top.o libcount.a"), [false; 2]);
 }
 
 #[test]

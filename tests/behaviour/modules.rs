@@ -6,7 +6,7 @@ use offlink::format::target::Family;
 use offlink::ir::{self, Sources};
 use offlink::obstacle::Refusal;
 use offlink::plan::{self, Grain, Program};
-use offlink::resolve::{Candidate, Need, Resolution};
+use offlink::resolve::{Candidate, Need, Repeats, Resolution};
 
 /// LLVM writes a symbol table only for a module that has these.
 const HEADER: &str = "target datalayout = \"e\"\ntarget triple = \"x86_64-pc-linux-gnu\"\n";
@@ -23,7 +23,7 @@ pub fn symbols_of(project: &Project, name: &str) -> Vec<Symbol> {
 }
 
 pub fn candidate(symbols: &[Symbol], need: Need) -> Candidate<'_> {
-    Candidate { symbols, registered: Vec::new(), is_bitcode: true, need, may_repeat: false }
+    Candidate { symbols, registered: Vec::new(), is_bitcode: true, need, may_repeat: Repeats::None }
 }
 
 /// The text of each unit, with single spaces.

@@ -8,7 +8,7 @@ use offlink::format::target::{Family, Target};
 use offlink::format::{bundle, container, depfile};
 use offlink::ir::{self, Global, Role, Shape, Summary, Use};
 use offlink::plan::{self, Grain, Program};
-use offlink::resolve::{Candidate, Need, Resolution};
+use offlink::resolve::{Candidate, Need, Repeats, Resolution};
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
@@ -123,7 +123,7 @@ proptest! {
         prop_assume!(program.iter().any(|sketch| sketch.0 == Shape::Kernel));
         let cutting = if cuts { plan::Cutting::AllBut(Default::default()) } else { plan::Cutting::Nothing };
         let modules = modules(&program);
-        let candidate = |symbols| Candidate { symbols, registered: Vec::new(), is_bitcode: true, need: Need::Always, may_repeat: false };
+        let candidate = |symbols| Candidate { symbols, registered: Vec::new(), is_bitcode: true, need: Need::Always, may_repeat: Repeats::None };
         let candidates: Vec<_> = modules.iter().map(|(_, symbols)| candidate(symbols)).collect();
         let resolution = Resolution::new(&Vec::from_iter(&candidates), &[]);
         let summaries: Vec<_> = modules.iter().map(|(summary, _)| summary).collect();
