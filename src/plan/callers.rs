@@ -19,7 +19,7 @@ const MAY_SPILL: u32 = 300;
 pub struct Callers {
     /// The functions that must be in one unit with all their callers.
     pub inseparable: HashSet<Node>,
-    /// See [`risks::roots_at_risk`] and [`risks::with_crowded_launch`].
+    /// See [`risks::roots_at_risk`].
     pub at_risk: Vec<Node>,
 }
 
@@ -32,7 +32,7 @@ pub fn find(facts: &Facts, unbounded: &HashSet<Entry>) -> Callers {
         on_guessed_stack.extend(stack::without_bound(facts, unbounded));
     }
     let has_no_room = |node| on_guessed_stack.contains(&node) || in_recursion.contains(&node);
-    let mut at_risk = risks::roots_at_risk(facts, has_no_room);
+    let at_risk = risks::roots_at_risk(facts, has_no_room);
 
     let shared = used_by_several(facts);
     let is_shared = |node: &Node| shared.contains(&graph.original(*node));
@@ -41,9 +41,6 @@ pub fn find(facts: &Facts, unbounded: &HashSet<Entry>) -> Callers {
     // If only a team's first thread runs it, OpenMP's optimiser gives its locals one place each,
     // which all levels of a recursion then share.
     found.extend(in_recursion.iter().filter(|node| facts.moves_locals_off_the_stack(**node)));
-    let crowded = risks::with_crowded_launch(facts);
-    found.extend(risks::with_shared_locals(facts, &crowded));
-    at_risk.extend(crowded);
     // LLVM does nothing to the functions of a debug build, whoever calls them.
     found.retain(|node| !graph.nodes[*node].global.is_never_optimised);
     Callers { inseparable: found.into_iter().map(|node| graph.original(node)).collect(), at_risk }

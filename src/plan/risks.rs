@@ -7,7 +7,7 @@ use super::facts::Facts;
 use super::graph::{Definition, Graph, Node};
 use super::sequential;
 use crate::format::target::Family;
-use crate::ir::Global;
+use crate::ir::{Global, Shape, Use};
 use bstr::{BString, ByteSlice};
 use hashbrown::{HashMap, HashSet};
 
@@ -35,12 +35,21 @@ const BETWEEN_WARPS: &str = "__openmp_nvptx_data_transfer_temporary_storage";
 ///
 /// - a sequential part, which it may let all threads run;
 /// - heap memory, which it may put on the stack, even in a loop;
-/// - a local that other threads might see, in a function that `has_no_room` for it on the stack.
+/// - a local that other threads might see, in a function that `has_no_room` for it on the stack;
+/// - such a local in a helper, if launches add work-group memory. It may move the local there.
 pub fn roots_at_risk(facts: &Facts, has_no_room: impl Fn(Node) -> bool) -> Vec<Node> {
     let is_openmp = facts.graph.has_runtime() || facts.family == Family::Cpu;
+    // One setting adds it to all launches.
+    let is_crowded = facts.roots.iter().any(|root| facts.has_open_memory[*root]);
+    // Which threads run a kernel or a parallel region does not depend on callers.
+    let is_helper = |node: Node| {
+        facts.graph.nodes[node].global.shape != Shape::Kernel
+            && facts.users[node].iter().any(|(_, how)| *how != Use::Callback)
+    };
     let leads_there = facts.leads_to(|node| {
         is_openmp && allocates(facts, node)
-            || facts.moves_locals_off_the_stack(node) && has_no_room(node)
+            || facts.moves_locals_off_the_stack(node)
+                && (has_no_room(node) || is_crowded && is_helper(node))
     });
     let is_at_risk = |root: &Node| leads_there[*root] || sequential::may_change_mode(facts, *root);
     facts.roots.iter().copied().filter(is_at_risk).collect()
@@ -82,25 +91,6 @@ pub fn connected(facts: &Facts, roots: &[Node], is_shared: impl Fn(&Node) -> boo
             .collect();
     }
     Vec::from_iter(shared)
-}
-
-/// The roots whose launch adds work-group memory, and with locals that the optimiser may move there.
-/// It does so if only a team's first thread calls their function, and the launch may then not fit.
-pub fn with_crowded_launch(facts: &Facts) -> Vec<Node> {
-    let has_locals = facts.leads_to(|node| facts.moves_locals_off_the_stack(node));
-    let roots = facts.roots.iter().copied();
-    roots.filter(|root| has_locals[*root] && facts.has_open_memory[*root]).collect()
-}
-
-/// The functions with such locals that `roots` reach, and that another unit may reach too.
-pub fn with_shared_locals(facts: &Facts, roots: &[Node]) -> Vec<Node> {
-    let mut found = facts.graph.live(roots.iter().copied());
-    found.retain(|node| facts.moves_locals_off_the_stack(*node));
-    if !found.is_empty() {
-        let may_be_copied = in_several_units(facts);
-        found.retain(|node| may_be_copied.contains(&facts.graph.original(*node)));
-    }
-    found
 }
 
 /// Whether the optimiser may learn more of it from fewer users, and pass that on to the program.

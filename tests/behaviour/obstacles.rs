@@ -48,7 +48,13 @@ fn of_the_planner() {
         user("@beside", &format!("{uses}\ncall void %0()")),
         user("@apart", uses),
     ];
-    let crowded = crowded.concat();
+    let local = "call ptr @__kmpc_alloc_shared(i64 8)";
+    let among_locals = [
+        "@open = external addrspace(3) global [0 x i8]\n".into(),
+        "declare ptr @__kmpc_alloc_shared(i64)\n".into(),
+        user("@k", &format!("store i8 0, ptr addrspace(3) @open\ncall void %0()\n{local}")),
+        user("@apart", local),
+    ];
     let type_test = kernel("%3 = call i1 @llvm.type.test(ptr %0, metadata !\"t\")");
     for (source, obstacle) in [
         (calling("__asan_report_load4"), Sanitiser),
@@ -66,11 +72,14 @@ fn of_the_planner() {
                 + "@s = internal addrspace(3) global i8 undef\n@p = global ptr addrspace(3) @s",
             PointerToSharedMemory,
         ),
-        (crowded, CrowdedLaunch),
+        (crowded.concat(), CrowdedLaunch),
         (kernel("") + "!novel = !{}", UnknownMetadata("novel".into())),
     ] {
         assert_eq!(refusal(&[&source]), Some(obstacle.in_module(0)), "{source}");
     }
+    let runtime = "define hidden ptr @__kmpc_alloc_shared(i64 %0) {\n  ret ptr null\n}\n\
+                   define hidden void @__kmpc_target_init() {\n  ret void\n}";
+    assert_eq!(refusal(&[&among_locals.concat(), runtime]), Some(CrowdedLaunch.in_module(0)));
     let of_all = |obstacle| Some(Refusal::from(obstacle));
     let clashing = [kernel("") + &flags(&[(1, "abi", 1)]), flags(&[(1, "abi", 2)])];
     assert_eq!(refusal(&[&clashing[0], &clashing[1]]), Some(ClashingFlags.in_module(1)));

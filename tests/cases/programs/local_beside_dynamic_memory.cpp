@@ -1,7 +1,7 @@
 // The first launch needs nearly all of a team's memory. If only its first thread called `spread`,
-// the optimiser would put `room` there too.
+// the optimiser would put `room` there too. So it would if it knew what `is_on` returns.
 //! not on cpu*: the CPU has no such memory
-//! prints: 7 12
+//! prints: 7 1 1
 //! file: library.cpp
 #pragma omp begin declare target
 __attribute__((noinline)) void keep(int *room, int **last) {
@@ -17,11 +17,16 @@ __attribute__((noinline)) int spread(int n, int **last) {
   return room[n - 1];
 }
 #pragma omp end declare target
+//! file: switch.cpp
+#pragma omp begin declare target
+bool is_on(int level) { return level > 3; }
+#pragma omp end declare target
 //! file: main.cpp
 #include <omp.h>
 #include <stdio.h>
 #pragma omp begin declare target
 int spread(int, int **);
+bool is_on(int);
 #pragma omp end declare target
 int main(int one, char **) {
   int a, b[2], *last[2];
@@ -33,6 +38,8 @@ int main(int one, char **) {
   }
 #pragma omp target teams distribute parallel for num_teams(1) thread_limit(64) map(from : b, last)
   for (int i = 0; i < 2; i++)
-    b[i] = spread(6 * one, last + i) + i;
-  printf("%d %d\n", a, b[1]);
+    b[i] = is_on(2) ? spread(6 * one, last + i) : i;
+#pragma omp target map(one)
+  one = is_on(4 * one);
+  printf("%d %d %d\n", a, b[1], one);
 }

@@ -1,6 +1,6 @@
 // Without the last kernel, `large` would have its local in a block that the first kernel gets too.
 //! only on amd19: only LLVM 19 for AMD puts it into that block
-//! not split: a kernel with dynamic shared memory that might get more static memory
+//! same as stock: a unit must know just as much as the whole program
 //! prints: 7 4 8 3
 //! file: library.cpp
 #pragma omp begin declare target
