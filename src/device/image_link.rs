@@ -1,14 +1,13 @@
 //! The link of one image: its inputs, its route, and where the cache comes in.
 
 use super::command::Command;
+use super::own_inputs::OwnInputs;
 use super::route::{self, Caching, Circumstances, Route};
 use super::{Image, llvm_options};
-use crate::args::linker::{Arg, Role};
 use crate::cache::{Computed, KeyBuilder};
 use crate::elf_linker::{self, Linked};
 use crate::format::target::{Family, Target};
-use crate::input::extract::{self, Module};
-use crate::input::files::{self, InputFile};
+use crate::input::extract::Module;
 use crate::kinds;
 use crate::obstacle::Refusal;
 use crate::output::OutputFile;
@@ -18,7 +17,6 @@ use crate::session::{ForStock, Session};
 use crate::stage::{Basis, Staged, Uncacheable};
 use crate::toolchain::environment;
 use anyhow::{Context, Result, ensure};
-use hashbrown::{HashMap, HashSet};
 use std::time::Instant;
 
 const ASKS_FOR_LIBRARY: &str = "device code that asks for a library";
@@ -32,7 +30,7 @@ pub struct ImageLink<'a> {
     pub modules: Vec<Module>,
     /// How many are the wrapper's.
     pub extracted: usize,
-    /// For each archive that the command names again: how many of its modules come before each mention.
+    /// See [`OwnInputs::repeats`].
     pub repeats: Vec<[usize; 2]>,
     pub command: Command,
     pub route: Route,
@@ -74,35 +72,9 @@ impl<'a> ImageLink<'a> {
             );
             given.has_unknown_llvm_option = true;
         }
-        let mut repeats = Vec::new();
-        // A CPU image's libraries are the host's, with no device code of their own.
-        if family != Family::Cpu {
-            // NVIDIA's wrapper passes over one that is not there.
-            let is_there = |arg: &Arg| session.watch.is_file(arg.path());
-            ensure!(
-                family != Family::Nvptx || command.line.all(Role::Input).all(is_there),
-                ForStock("a device input that is missing".into())
-            );
-            let found = files::find(&command.line, &[], session.watch)?;
-            let with_modules: HashSet<_> = found.files.iter().filter_map(|file| file.arg).collect();
-            for (number, arg) in command.line.args.iter_mut().enumerate() {
-                // The bundler leaves an empty file for an object without device code.
-                let is_empty = || arg.path().metadata().is_ok_and(|file| file.len() == 0);
-                match arg.role {
-                    Role::MaybeInput if with_modules.contains(&number) => arg.role = Role::Input,
-                    Role::Input | Role::Library if !with_modules.contains(&number) => {
-                        given.has_other_input |= arg.role == Role::Library || !is_empty()
-                    }
-                    _ => {}
-                }
-            }
-            given.lacks_library = !found.missing_libraries.is_empty();
-            modules.extend(extract::extract(session, &found.files, Some(target))?.value);
-            repeats = repeated_mentions(&found.files, &modules[extracted..]);
-            // NVIDIA's libraries are host objects, which only nvlink can look into.
-            given.has_fat_library =
-                modules[extracted..].iter().any(|module| module.label().target != *target);
-        }
+        let OwnInputs { modules: own, repeats } =
+            OwnInputs::read(session, target, &mut command.line, &mut given)?;
+        modules.extend(own);
         if family == Family::Amdgpu && modules.iter().any(|module| module.scanned().has_requests) {
             // Its linker would compile that library, with none of the wrapper's options.
             ensure!(!command.lto.is_the_wrappers, ForStock(ASKS_FOR_LIBRARY.into()));
@@ -268,15 +240,4 @@ impl<'a> ImageLink<'a> {
             (None, _) => module.origin(),
         }
     }
-}
-
-/// `modules` are those of `files`. See [`ImageLink::repeats`].
-fn repeated_mentions(files: &[InputFile], modules: &[Module]) -> Vec<[usize; 2]> {
-    let mut first_mentions = HashMap::new();
-    let place = |input: usize| modules.partition_point(|module| module.input < input);
-    let repeat = |(input, path)| {
-        let first = *first_mentions.entry(path).or_insert(input);
-        (first != input).then(|| [first, input].map(place))
-    };
-    files.iter().map(|file| &file.path).enumerate().filter_map(repeat).collect()
 }

@@ -20,6 +20,7 @@ mod image_link;
 mod linkers;
 mod llvm_options;
 mod misplaced;
+mod own_inputs;
 mod reasons;
 mod route;
 mod selection;
