@@ -241,7 +241,7 @@ impl Finder<'_> {
         let taking = match file_type {
             FileType::Linked => return Ok(()),
             FileType::Other => return self.script(&path, depth + 1),
-            _ if self.mode.whole_archive => Taking::Always,
+            FileType::Archive if self.mode.whole_archive => Taking::Always,
             FileType::Archive if self.stocks_whole_archive && arg.is_some() => Taking::Presumed,
             FileType::Archive => Taking::IfNeeded,
             _ if self.mode.in_lib => Taking::Presumed,

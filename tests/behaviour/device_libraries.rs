@@ -114,6 +114,15 @@ fn no_member_is_taken_to_replace_a_common_symbol() {
 }
 
 #[test]
+fn objects_after_start_lib_are_lazy_even_where_archives_are_whole() {
+    let top = format!("__attribute__((weak)) {CHOSEN} {CALLER}");
+    let project = with_libraries("hip22", &[("top", &top), ("other", OTHER)]);
+    let among_whole = |inputs| have_chosen(&project, &format!("--whole-archive {inputs}"));
+    assert_eq!(among_whole("--start-lib top.o --end-lib other.o"), [false; 2]);
+    assert_eq!(among_whole("--start-lib top.o other.o --end-lib"), [true; 2]);
+}
+
+#[test]
 fn going_back_for_one_symbol_may_decide_another() {
     let sources = [
         ("back", "int value(void); int back(void) { return value(); }"),
