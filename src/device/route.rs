@@ -41,8 +41,9 @@ const WHOLE_PROGRAM_WORDS: [&str; 23] = [
     "thinlto-",
 ];
 /// Words that show a linker option to change which definitions are used or kept.
-const RESOLUTION_WORDS: [&str; 17] = [
+const RESOLUTION_WORDS: [&str; 18] = [
     "wrap",
+    "noinhibit",
     "fortran-common",
     "defsym",
     "undefined-glob",

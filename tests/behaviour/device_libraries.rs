@@ -123,6 +123,13 @@ fn objects_after_start_lib_are_lazy_even_where_archives_are_whole() {
 }
 
 #[test]
+fn lld_may_be_told_to_go_on_after_a_second_definition() {
+    let project =
+        with_libraries("hip22", &[("caller", CALLER), ("chosen", CHOSEN), ("other", OTHER)]);
+    assert_eq!(have_chosen(&project, "--noinhibit-exec caller.o chosen.o other.o"), [true; 2]);
+}
+
+#[test]
 fn going_back_for_one_symbol_may_decide_another() {
     let sources = [
         ("back", "int value(void); int back(void) { return value(); }"),
