@@ -3,6 +3,7 @@
 
 use super::facts::Facts;
 use super::graph::{Definition, Graph, Node};
+use super::risks::may_tell;
 use crate::format::target::Family;
 use crate::ir::{Global, OPENMP_LOCAL, Shape, Use};
 use bstr::ByteSlice;
@@ -23,20 +24,42 @@ const FOR_ALL_THREADS: [&str; 9] = [
     "omp_get_",
 ];
 
-/// Whether `root` is a generic kernel that only some of its code keeps so. With nothing to keep it
-/// generic, stock changes its mode too.
+/// Whether `root` is a generic kernel that only some of its code keeps so, or whose locals may come
+/// to be each thread's own. With nothing to keep it generic, stock changes its mode too.
 pub fn may_change_mode(facts: &Facts, root: Node) -> bool {
     let graph = facts.graph;
     of_one_thread(graph, root).is_some_and(|part| {
-        calls_pointer(facts, &part)
-            || forks(graph, &part) && part.iter().any(|node| may_keep_generic(graph, *node))
+        let may_differ = part.iter().any(|node| may_keep_generic(graph, *node))
+            || facts.moves_locals_off_the_stack(root) && may_learn(facts, &part);
+        calls_pointer(facts, &part) || forks(graph, &part) && may_differ
     })
 }
 
-/// What the first threads of `roots` run, as far as its other users matter.
+/// What the first threads of `roots` run or ask about, as far as its other users matter.
 pub fn with_a_say(facts: &Facts, roots: &[Node]) -> Vec<Node> {
-    let found = between_regions(facts, roots, |_| true).into_iter();
-    found.filter(|node| has_a_say(facts.graph, *node)).collect()
+    let mut found = Vec::from_iter(between_regions(facts, roots, |_| true));
+    let state = state_asked_about(facts, &found);
+    found.retain(|node| has_a_say(facts.graph, *node));
+    [found, state].concat()
+}
+
+/// Whether a unit may know more than the whole program of what `part` does with its locals.
+fn may_learn(facts: &Facts, part: &[Node]) -> bool {
+    let graph = facts.graph;
+    let is_copied = |(used, how): (Node, Use)| {
+        !graph.is_runtime(used) && (how == Use::Call || facts.is_per_launch(used))
+    };
+    used_by(graph, part).any(|used| is_copied(used) && may_tell(graph, used.0))
+        || !state_asked_about(facts, part).is_empty()
+}
+
+/// The runtime's variables that answer `part`'s questions. Every parallel region writes to them.
+fn state_asked_about(facts: &Facts, part: &[Node]) -> Vec<Node> {
+    let graph = facts.graph;
+    let used = used_by(graph, part).map(|(used, _)| used);
+    let mut found = graph.live(used.filter(|it| graph.is_runtime(*it) && may_tell(graph, *it)));
+    found.retain(|node| facts.is_per_launch(*node));
+    found
 }
 
 /// The optimiser may have these ask for their thread's number before they write. It leaves an AMD
@@ -106,8 +129,11 @@ fn may_keep_generic(graph: &Graph, function: Node) -> bool {
 }
 
 fn uses(graph: &Graph, part: &[Node], is_sought: impl Fn(&Global, Use) -> bool) -> bool {
-    let mut uses = part.iter().flat_map(|node| &graph.nodes[*node].uses);
-    uses.any(|(used, how)| is_sought(graph.nodes[*used].global, *how))
+    used_by(graph, part).any(|(used, how)| is_sought(graph.nodes[used].global, how))
+}
+
+fn used_by(graph: &Graph, part: &[Node]) -> impl Iterator<Item = (Node, Use)> {
+    part.iter().flat_map(|node| graph.nodes[*node].uses.iter().copied())
 }
 
 fn is_among(function: &Global, beginnings: &[&str]) -> bool {

@@ -165,3 +165,31 @@ fn a_kernel_with_dynamic_memory_and_a_local_of_its_own_is_apart() {
         note((int *)llvm_omp_target_dynamic_shared_alloc() + own); }";
     assert_eq!(units_beside(kernel), 2);
 }
+
+#[test]
+fn a_kernel_at_risk_that_asks_about_its_team_joins_all_that_have_one() {
+    let project = Project::new("amd22");
+    let other =
+        "#pragma omp target teams distribute parallel for\nfor (int i = 0; i < 9; i++) p[i] = i;";
+    project.build("other.cpp", &format!("void other(int *p) {{\n{other}\n}}"));
+    for (question, is_joined) in [
+        ("omp_get_num_threads()", true),
+        ("omp_in_parallel()", true),
+        ("omp_get_team_size(1)", true),
+        ("omp_get_team_num()", false),
+    ] {
+        project.build(
+            "main.cpp",
+            &format!(
+                "#include <omp.h>\nstatic void locked(int *p) {{\n#pragma omp critical\n++*p;\n}}
+                int main(int, char **a) {{ int *p = (int *)a;
+                #pragma omp target teams\n{{ if ({question} > *p) locked(p);
+                #pragma omp parallel for\nfor (int i = 0; i < 9; i++) p[i] = 0; }} }}"
+            ),
+        );
+        project.link("main.o other.o -o app").passes();
+        let units = project.json("explain")["images"][0]["units"].as_u64().unwrap();
+        // One unit holds the data.
+        assert_eq!(units, if is_joined { 2 } else { 3 }, "{question}");
+    }
+}
