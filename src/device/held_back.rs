@@ -9,14 +9,16 @@ use super::selection::{Selection, complained_of, defined_names};
 use crate::elf_linker::Linked;
 use crate::exec::ToolFailed;
 use crate::format::symbols::{self, Symbol};
-use anyhow::Result;
+use crate::session::ForStock;
+use anyhow::{Result, ensure};
 use bstr::ByteSlice;
 use hashbrown::HashSet;
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 /// How linkers refuse host code that has no place in an image, apart from its undefined symbols.
 const REFUSALS: [&str; 3] = ["multiple definition", "duplicate symbol", "relocation"];
+const OBJECT_IN_SCRIPT: &str = "a library whose linker script names an object with device code";
 
 #[derive(Debug)]
 pub struct HeldBack {
@@ -28,6 +30,11 @@ pub struct HeldBack {
 }
 
 impl HeldBack {
+    /// An object that a library's linker script names. No word stands for it alone.
+    pub fn object(path: &Path) -> HeldBack {
+        HeldBack { archive: path.into(), stocks_words: Vec::new(), twin: None }
+    }
+
     fn replace_in(&self, words: &mut Vec<OsString>, others: Option<OsString>) {
         let length = self.stocks_words.len();
         if let Some(at) = words.windows(length).position(|found| found == self.stocks_words) {
@@ -60,6 +67,7 @@ impl ImageLink<'_> {
         match &linked {
             Err(error) if self.is_stocks_refusal(selection, error) => {
                 for held in held_back {
+                    ensure!(!held.stocks_words.is_empty(), ForStock(OBJECT_IN_SCRIPT.into()));
                     held.replace_in(&mut words, Some(held.archive.clone().into()));
                 }
             }

@@ -279,3 +279,18 @@ fn mold_runs_a_librarys_constructor_before_the_device_codes() {
     project.link(&format!("{inputs} -o app")).passes();
     assert_eq!(["stock", "app"].map(|program| project.output_of(program)), ["42"; 2]);
 }
+
+#[test]
+fn a_library_may_be_a_script_that_names_an_object_with_device_code() {
+    for config in ["cpu19-lto", "cpu22", "cpu22-lto"] {
+        let project = Project::sample(config);
+        let declared = "int get();\n#pragma omp declare target(get)\n";
+        project.build("part.cpp", &format!("{declared}{}", PART.replace("x *= 2", "x = get()")));
+        project.write("get.cpp", format!("{declared}int get() {{ return 7; }}"));
+        project.compile("-fPIC get.cpp");
+        project.write("libget.so", "INPUT(get.o)");
+        project.link("main.o part.o -L. -lget -o app").passes();
+        project.stock("main.o part.o -L. -lget -o stock").passes();
+        assert_eq!(project.output_of("app"), project.output_of("stock"), "{config}");
+    }
+}

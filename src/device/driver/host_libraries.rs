@@ -19,13 +19,10 @@ pub struct HostLibraries {
 }
 
 impl HostLibraries {
-    pub fn of(driver @ Driver { session, request, group, inputs }: &Driver) -> Self {
-        let is_library = |path: &Path| {
-            let found = files::watched_type(path, session.watch);
-            matches!(found, Ok(FileType::Archive | FileType::Linked))
-        };
+    pub fn of(driver @ Driver { request, group, inputs, .. }: &Driver) -> Self {
+        let is_library = |path: &Path| is_library(driver, path);
         let mut archives = HashMap::<_, Vec<_>>::new();
-        for file in inputs.iter().filter(|file| is_library(&file.path)) {
+        for file in inputs.iter().filter(|file| file.arg.is_none() || is_library(&file.path)) {
             archives.entry(file.arg.or(file.script_arg)).or_default().push(file);
         }
         let mut libraries = HostLibraries::default();
@@ -64,8 +61,12 @@ impl HostLibraries {
                 self.hold(file, arg.words.clone(), twin(file))
             }
             of_script => {
-                for file in of_script.iter().filter(|file| !file.is_lazy()) {
-                    self.hold(file, whole(&[file.path.clone().into()]), None);
+                for file in of_script {
+                    if !is_library(driver, &file.path) {
+                        self.held_back.push(HeldBack::object(&file.path));
+                    } else if !file.is_lazy() {
+                        self.hold(file, whole(&[file.path.clone().into()]), None);
+                    }
                 }
                 self.add(&arg.words);
             }
@@ -80,6 +81,11 @@ impl HostLibraries {
     fn add(&mut self, words: &[OsString]) {
         self.args.extend(words.iter().flat_map(|word| ["-Xlinker".into(), word.clone()]));
     }
+}
+
+fn is_library(driver: &Driver, path: &Path) -> bool {
+    let found = files::watched_type(path, driver.session.watch);
+    matches!(found, Ok(FileType::Archive | FileType::Linked))
 }
 
 fn whole(words: &[OsString]) -> Vec<OsString> {
