@@ -1,7 +1,6 @@
 // Unused code keeps both kernels generic: the alias of a constructor, and a store behind a table.
 // Otherwise all threads would run the serial regions.
-//! same as stock on cpu* amd19 nv*: a unit must know just as much as the whole program
-//! needs more by kernel on amd22*: 64 bytes of shared memory for 56
+//! same as stock: a unit must know just as much as the whole program
 //! unsplit differs on nv19-lto: stock drops the table before it optimises
 //! cannot run on nv*: with -foffload-lto such code goes first, and stock makes that mistake
 //! prints: 8 8 256
