@@ -1,23 +1,32 @@
-//! Hands caches on from trial to trial. An emptied cache still knows the hashes of the toolchain's
-//! files, which would otherwise be half of each first link.
+//! Hands caches on from trial to trial. What they know of the toolchain and its GPU runtime would
+//! otherwise be half of each first link. Other programs' entries must then do no harm, too.
 
+use crate::case::Case;
 use crate::support::{Project, Run};
 use std::path::PathBuf;
 use std::sync::Mutex;
 use tempfile::TempDir;
 
 #[derive(Default)]
-pub struct Caches(Mutex<Vec<TempDir>>);
+pub struct Caches {
+    used: Mutex<Vec<TempDir>>,
+    /// For the cases that count misses. These caches keep only the hashes of files.
+    emptied: Mutex<Vec<TempDir>>,
+}
 
 impl Caches {
     /// The cache of a trial that fails is not used again.
-    pub fn with_empty_cache(&self, config: &str, trial: impl FnOnce(Project)) {
-        let spare = self.0.lock().unwrap().pop();
+    pub fn lend(&self, case: &Case, trial: impl FnOnce(Project)) {
+        let counts_misses = case.has("then misses");
+        let spares = if counts_misses { &self.emptied } else { &self.used };
+        let spare = spares.lock().unwrap().pop();
         let cache = spare.unwrap_or_else(|| tempfile::tempdir().unwrap());
-        let project = Project::new(config).with_cache(cache.path());
-        project.offlink("cache prune --max-size 0").passes();
-        assert_eq!(project.blobs(), Vec::<PathBuf>::new());
+        let project = Project::new(&case.config).with_cache(cache.path());
+        if counts_misses {
+            project.offlink("cache prune --max-size 0").passes();
+            assert_eq!(project.blobs(), Vec::<PathBuf>::new());
+        }
         trial(project);
-        self.0.lock().unwrap().push(cache);
+        spares.lock().unwrap().push(cache);
     }
 }

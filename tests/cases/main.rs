@@ -44,7 +44,7 @@ fn main() -> ExitCode {
     let trial = |case: Case| {
         let (caches, export, leftovers) = (caches.clone(), export.clone(), leftovers.clone());
         Trial::test(format!("{}::{}", case.name, case.config), move || {
-            caches.with_empty_cache(&case.config, |project| match &export {
+            caches.lend(&case, |project| match &export {
                 Some(export) => export.write(&case, project),
                 None => checks::run(&case, project, &leftovers),
             });
