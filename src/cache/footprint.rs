@@ -60,7 +60,7 @@ impl Footprint {
         let stamps = over_files(&paths, |path| Stamp::at(path));
         let present: Vec<_> =
             paths.into_iter().zip(stamps).filter_map(|(path, at)| Some((path, at?))).collect();
-        cache.recall_hashes(present.iter().map(|(path, stamp)| (path.as_path(), *stamp)));
+        cache.learn_hashes(&present);
         // A linker passes over a file that it may not read, as if it were not there.
         let hashed = |(path, stamp): (PathBuf, Stamp)| {
             cache.hash_file(&path, stamp).ok().map(|hash| (path, stamp, hash))

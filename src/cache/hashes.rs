@@ -3,12 +3,13 @@
 use super::index::FileHash;
 use super::stamp::{COARSE_TICK, Stamp, Volume};
 use super::{Cache, digest, hash_contents};
+use crate::exec::{file_threads, in_parallel};
 use crate::lock;
 use blake3::Hash;
 use hashbrown::HashMap;
 use std::fs::File;
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::SystemTime;
 
@@ -51,10 +52,26 @@ impl Cache {
         }
     }
 
+    /// Has the hashes of these files at hand, and reads several at once of those that are new.
+    pub(super) fn learn_hashes(&self, files: &[(PathBuf, Stamp)]) {
+        self.recall_hashes(files.iter().map(|(path, stamp)| (path.as_path(), *stamp)));
+        let now = SystemTime::now();
+        let is_new = |(_, stamp): &&(_, Stamp)| {
+            stamp.settled_before(now) && lock(&self.slot_for(*stamp)).is_none()
+        };
+        let new = Vec::from_iter(files.iter().filter(is_new));
+        let threads = if new.len() > 1 { file_threads() } else { 1 };
+        let _ = in_parallel(threads, &new, |(path, stamp)| Ok(self.hash_file(path, *stamp).ok()));
+    }
+
+    fn slot_for(&self, stamp: Stamp) -> Arc<Mutex<Option<Hash>>> {
+        lock(&self.hashes.by_stamp).entry(stamp).or_default().clone()
+    }
+
     /// The hash of the regular file at `path`, which was just seen with `stamp`.
     pub fn hash_file(&self, path: &Path, stamp: Stamp) -> io::Result<Hash> {
         self.recall_hashes([(path, stamp)]);
-        let slot = lock(&self.hashes.by_stamp).entry(stamp).or_default().clone();
+        let slot = self.slot_for(stamp);
         let mut slot = lock(&slot);
         if let Some(hash) = *slot {
             return Ok(hash);

@@ -53,8 +53,13 @@ impl<'a> Watch<'a> {
         change(lock(&self.seen).entry(path.to_owned()).or_insert(first))
     }
 
+    /// As the file first was. `None` unless that is a regular file.
+    pub fn stamp(&self, path: &Path) -> Option<Stamp> {
+        self.look(path).stamp
+    }
+
     pub fn is_file(&self, path: &Path) -> bool {
-        self.look(path).stamp.is_some()
+        self.stamp(path).is_some()
     }
 
     /// Whether the file was last written before the work began.

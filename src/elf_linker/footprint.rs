@@ -10,6 +10,7 @@ use crate::cache::{Footprint, Snapshot};
 use crate::format::FileType;
 use crate::input::extract;
 use crate::input::files::{self, Inputs};
+use crate::report::Evidence;
 use crate::session::Session;
 use crate::stage::Uncacheable;
 use crate::toolchain::libraries::{Needs, system_dirs};
@@ -210,8 +211,7 @@ impl Tracer<'_> {
 /// The state in which a linker found the files of `footprint`, unless that is in doubt.
 pub fn snapshot(session: &Session, footprint: &Footprint) -> Result<Snapshot, Uncacheable> {
     let snapshot = session.watch.snapshot(footprint).map_err(|file| changed(&file))?;
-    for (file, _, hash) in snapshot.files.iter().filter(|(file, ..)| !session.is_tool(file)) {
-        session.recorder.fact(format!("file {}", file.display()), hash);
-    }
+    let files = snapshot.files.iter().filter(|(file, ..)| !session.is_tool(file));
+    session.recorder.files(Evidence::Contents, files.map(|(file, _, hash)| (&**file, hash)));
     Ok(snapshot)
 }

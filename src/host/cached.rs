@@ -2,14 +2,15 @@
 
 use crate::args::Request;
 use crate::args::linker::Role;
-use crate::cache::{Cache, Finished, Footprint, Key, Snapshot};
+use crate::cache::{Cache, Finished, Key};
+use crate::elf_linker;
 use crate::exec::Printed;
 use crate::kinds;
 use crate::output::{Destination, OutputFile};
-use crate::report::Recorder;
+use crate::report::{Evidence, Recorder};
 use crate::session::Session;
 use crate::settings::Settings;
-use crate::stage::Uncacheable;
+use crate::stage::{Basis, Uncacheable};
 use crate::toolchain::environment;
 use anyhow::Result;
 use hashbrown::HashSet;
@@ -96,23 +97,35 @@ pub fn restore(cache: &Cache, recorder: &Recorder, base: &Key) -> bool {
     restored.inspect(|_| recorder.result_is(&key)).is_some()
 }
 
+/// Stores the results, unless `basis` has a doubt.
 pub fn store(
     session: &Session,
     base: &Key,
-    state: (&Footprint, &Snapshot),
+    basis: &Basis,
     results: Results,
 ) -> Result<(), Uncacheable> {
     let (cache, Results { linked, side_files, printed, cost }) = (session.cache, results);
-    let packing = cache.packing_for(linked.iter().map(|(_, file)| file.size()).sum(), cost);
-    let packing =
-        packing.ok_or(Uncacheable::because("a program that links as fast as it copies"))?;
-    let key = kinds::HOST_LINK.result_key(base, state.1);
+    let size = linked.iter().map(|(_, file)| file.size()).sum();
+    let Some(packing) = cache.packing_for(size, cost) else {
+        // Hashing its inputs would take as long as linking them did.
+        let files = basis.read.files.iter().map(Path::new).filter(|file| !session.is_tool(file));
+        let stamps = files.filter_map(|file| Some((file, session.watch.stamp(file)?)));
+        session.recorder.files(Evidence::Stamps, stamps);
+        return Err(Uncacheable::because("a program that links as fast as it copies"));
+    };
+    // Taken in any case, since it tells `explain` what changed.
+    let snapshot = elf_linker::snapshot(session, &basis.read)?;
+    if !basis.is_cacheable() {
+        return Ok(());
+    }
+    let key = kinds::HOST_LINK.result_key(base, &snapshot);
     let put = |(destination, file): (Destination, Finished)| {
         cache.put_file(&file_key(&key, &destination), file, cost, packing).then_some(destination)
     };
     let linked = linked.into_iter().map(put).collect::<Option<_>>();
     let linked = linked.ok_or(Uncacheable::because("a program that the cache has no room for"))?;
     let stored = Stored { linked, side_files, printed };
+    let state = (&basis.read, &snapshot);
     kinds::HOST_LINK.put(cache, base, state, &stored, session.recorder.elapsed());
     session.recorder.result_is(&key);
     Ok(())

@@ -119,11 +119,6 @@ impl HostLink<'_> {
             basis.read.merge(session.watch.footprint());
             let (found, program) =
                 program.ok_or(Uncacheable::because("an output that is not a regular file"))?;
-            // Taken in any case, since it tells `explain` what changed.
-            let snapshot = elf_linker::snapshot(session, &basis.read)?;
-            if !basis.is_cacheable() {
-                return Ok(());
-            }
             let of_images = self.images.iter().flat_map(|image| image.side_files.iter().cloned());
             let results = Results {
                 linked: [(Destination::like(output, &found), program)]
@@ -134,7 +129,7 @@ impl HostLink<'_> {
                 printed: linked.printed,
                 cost,
             };
-            cached::store(session, base, (&basis.read, &snapshot), results)
+            cached::store(session, base, &basis, results)
         });
         basis.doubts.extend(stored.err());
         session.recorder.not_cached(&basis.doubts);

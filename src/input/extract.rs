@@ -187,12 +187,16 @@ fn scan_file(
         "{}: thin archives are nested more than {MAX_THIN_DEPTH} deep",
         name()
     );
-    let hash = session.watch.hash(path).with_context(|| format!("cannot read {}", name()))?;
+    let hash = || session.watch.hash(path).with_context(|| format!("cannot read {}", name()));
+    // Only its hash can tell whether a file that is this new changes during the link.
+    if !session.watch.is_older_than_work(path) {
+        hash()?;
+    }
     // Most objects of a large program have no device code, and looking costs less than a look-up.
     if scanner.device_code_for.is_none() && scan::is_plain_object(path) {
         return Ok(());
     }
-    let key = scan_key(&hash, scanner.device_code_for);
+    let key = scan_key(&hash()?, scanner.device_code_for);
     let scan = match session.cache.get::<Scan>(&key) {
         Some(scan) => scan,
         None => {

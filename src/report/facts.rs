@@ -11,11 +11,21 @@ use std::time::Duration;
 /// How the name of a fact about a device module begins.
 const MODULE: &str = "device code for ";
 const HOST_LINKER: &str = "argument --linker-path=";
+pub(super) const FILE: &str = "file ";
+
+/// What a fact about a file is made from.
+#[derive(Default, PartialEq, Serialize, Deserialize)]
+pub enum Evidence {
+    #[default]
+    Contents,
+    Stamps,
+}
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Facts {
     /// By name, as hashes: values may be private.
     pub(super) values: BTreeMap<String, Hash>,
+    pub(super) of_files: Evidence,
     /// For each target, a hash of the options and tools that last compiled its units.
     pub unit_options: BTreeMap<String, Hash>,
     /// The longest that any link of this output has taken.
@@ -76,6 +86,7 @@ impl Facts {
         let names: BTreeSet<_> = old.keys().chain(new.keys()).collect();
         names
             .into_iter()
+            .filter(|name| self.of_files == before.of_files || !name.starts_with(FILE))
             .filter_map(|name| Some(Change { how: how(name)?.to_owned(), what: name.clone() }))
             .collect()
     }

@@ -5,7 +5,7 @@ mod facts;
 mod recorder;
 mod savings;
 
-pub use facts::Facts;
+pub use facts::{Evidence, Facts};
 pub use recorder::{Recorder, Span};
 pub use savings::WHOLE_LINKS;
 

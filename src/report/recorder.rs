@@ -1,6 +1,6 @@
 //! Gathers a link's report while the link runs.
 
-use super::facts::Facts;
+use super::facts::{Evidence, FILE, Facts};
 use super::{ImageReport, MissedUnit, NotSplit, Outcome, Report, savings};
 use crate::cache::{Cache, Key, digest};
 use crate::format::names;
@@ -64,6 +64,22 @@ impl<'a> Recorder<'a> {
     pub fn fact<T: Serialize + ?Sized>(&self, name: String, value: &T) {
         let hash = Facts::hash_of(&name, value);
         lock(&self.state).facts.values.insert(name, hash);
+    }
+
+    /// The files that a linker read, each with what shows whether it has changed.
+    pub fn files<'f, T: Serialize>(
+        &self,
+        by: Evidence,
+        files: impl Iterator<Item = (&'f Path, T)>,
+    ) {
+        let facts = &mut lock(&self.state).facts;
+        if facts.of_files != by {
+            facts.values.retain(|name, _| !name.starts_with(FILE));
+            facts.of_files = by;
+        }
+        let fact =
+            |(file, value): (&Path, T)| (format!("{FILE}{}", file.display()), digest(&value));
+        facts.values.extend(files.map(fact));
     }
 
     /// What the last link of this output depended on, if that is known.

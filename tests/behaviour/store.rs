@@ -79,6 +79,35 @@ fn a_large_program_is_stored_in_the_background_and_restored_in_little_memory() {
 }
 
 #[test]
+fn the_objects_of_a_program_that_is_not_worth_storing_are_not_hashed() {
+    let project = Project::sample("cpu22");
+    // A hole makes the program too large for the time that it took, whatever the machine.
+    let hole = r#"AT_START {
+      if (!IS_HOST_LINKER || !fork()) return;
+      wait(0);
+      _exit(truncate("app", 1L << 40));
+    }"#;
+    let hole = injected::library(&project, hole);
+    for seed in [1, 2] {
+        ballast(&project, 8 << 20, seed);
+        // A file that has only just been written is hashed all the same.
+        std::thread::sleep(std::time::Duration::from_millis(50));
+        let mut link = project.command("strace");
+        link.env("LD_PRELOAD", &hole);
+        link.words("-f -qq -z -e trace=read,pread64 -e signal=none -o ../trace -P");
+        link.arg(project.path("ballast.o")).arg(OFFLINK);
+        link.words(&project.line(&format!("{LINK} ballast.o"))).passes();
+        assert_eq!(project.bypasses(), ["not cached: a program that links as fast as it copies"]);
+        let trace = text(&project.read("../trace"));
+        let length = |call: &str| call.rsplit(' ').next().unwrap().parse::<u64>().unwrap();
+        let read: u64 = trace.lines().map(length).sum();
+        assert!((1..1 << 20).contains(&read), "{read}");
+    }
+    let changes = serde_json::json!([{ "how": "changed", "what": "file ballast.o" }]);
+    assert_eq!(project.json("explain")["changes"], changes);
+}
+
+#[test]
 fn a_large_file_is_hashed_as_blake3_hashes_it() {
     for length in [0, 1, 4 << 20, (4 << 20) + 1, 12 << 20, (20 << 20) + 5] {
         let (mut file, mut bytes) = (tempfile::tempfile().unwrap(), vec![0; length]);
