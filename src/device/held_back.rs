@@ -9,6 +9,7 @@ use super::selection::{Selection, complained_of, defined_names};
 use crate::elf_linker::Linked;
 use crate::exec::ToolFailed;
 use crate::format::symbols::{self, Symbol};
+use crate::format::target::Family;
 use crate::session::ForStock;
 use anyhow::{Result, ensure};
 use bstr::ByteSlice;
@@ -19,6 +20,7 @@ use std::path::{Path, PathBuf};
 /// How linkers refuse host code that has no place in an image, apart from its undefined symbols.
 const REFUSALS: [&str; 3] = ["multiple definition", "duplicate symbol", "relocation"];
 const OBJECT_IN_SCRIPT: &str = "a library whose linker script names an object with device code";
+const UNLIKE_MEMBER: &str = "an archive member for another CPU that fails to link";
 
 #[derive(Debug)]
 pub struct HeldBack {
@@ -66,6 +68,7 @@ impl ImageLink<'_> {
         let linked = link(stocks_words);
         match &linked {
             Err(error) if self.is_stocks_refusal(selection, error) => {
+                ensure!(!self.has_unlike_member(selection), ForStock(UNLIKE_MEMBER.into()));
                 for held in held_back {
                     ensure!(!held.stocks_words.is_empty(), ForStock(OBJECT_IN_SCRIPT.into()));
                     held.replace_in(&mut words, Some(held.archive.clone().into()));
@@ -85,6 +88,12 @@ impl ImageLink<'_> {
             Err(error) if linked.is_ok() && is_refusal(&error) => link(stocks_words),
             result => result,
         }
+    }
+
+    /// Up to LLVM 20, stock takes the host's copy of such a member, and not its device code.
+    fn has_unlike_member(&self, selection: &Selection) -> bool {
+        let mut members = selection.modules.iter().filter(|taken| taken.module.is_member());
+        self.family == Family::Cpu && members.any(|it| it.module.label().target != self.target)
     }
 
     /// Not if units have hidden a definition that a linker's own LTO would keep.

@@ -44,14 +44,19 @@ pub fn group(modules: &[Module], request: &Request) -> Result<Vec<Group>> {
     let targets = narrowed(&started, started.iter().collect());
     // Whether stock's image is narrowed too depends on what its optimiser keeps of them.
     let with_members = narrowed(&started, modules.iter().map(|m| &m.label().target).collect());
-    ensure!(with_members == targets, ForStock("archive members for a narrower target ID".into()));
+    let lacks_gpu_code = |target: &Target| {
+        let is_narrower = |module: &Module| is_for_one_kind_of(&module.label().target, target);
+        target.family() != Some(Family::Cpu) && modules.iter().any(is_narrower)
+    };
+    ensure!(
+        with_members == targets && !targets.iter().any(lacks_gpu_code),
+        ForStock("archive members for a narrower target ID".into())
+    );
 
     let group = |target: &Target| {
-        let mut modules: Vec<_> = modules
-            .iter()
-            .filter(|module| module.label().target.runs_on(target))
-            .cloned()
-            .collect();
+        let fits = |own: &Target| own.runs_on(target) || is_for_one_kind_of(own, target);
+        let mut modules =
+            Vec::from_iter(modules.iter().filter(|module| fits(&module.label().target)).cloned());
         modules.sort_by_key(Module::is_member);
         if modules.iter().any(|module| module.label().kind == OffloadKind::Sycl) {
             return Err(ForStock("SYCL".into()).into());
@@ -72,6 +77,11 @@ pub fn group(modules: &[Module], request: &Request) -> Result<Vec<Group>> {
     }
     groups.retain(|group| !group.is_optional || group.registered().next().is_some());
     Ok(groups)
+}
+
+/// Whether `code` is for one processor, as with `-march`, and `image` for any. Stock takes such members.
+fn is_for_one_kind_of(code: &Target, image: &Target) -> bool {
+    code != image && image.arch.is_empty() && image.runs_on(code)
 }
 
 impl Group {

@@ -454,3 +454,33 @@ fn hips_default_driver_may_link_archives_without_code_for_a_gpu() {
     project.stock("main.o libhost.a -o stock").passes();
     assert_eq!(project.output_of("app"), project.output_of("stock"));
 }
+
+#[test]
+fn an_archive_may_be_for_another_cpu_than_the_program() {
+    const MARCH: &str = "-march=x86-64-v2";
+    for config in ["cpu22", "cpu22-lto"] {
+        let project = Project::sample(config);
+        let weak = declared("__attribute__((weak)) int factor() { return 1; }");
+        project.write("part.cpp", weak + &PART.replace("*= 2", "*= factor()"));
+        project.write("factor.cpp", declared("int factor() { return 2; }"));
+        project.compile(&format!("{MARCH} part.cpp factor.cpp"));
+        project.run("ar rcs libpart.a part.o factor.o");
+        project.stock("main.o libpart.a -o stock").passes();
+        assert_eq!(project.output_of("stock"), "42");
+        works(&project, "main.o libpart.a");
+    }
+
+    // The kernel calls the host's copies of both functions.
+    let project = Project::new("cpu19");
+    let (both, half) = ("int one() { return 1; }", "int half(int x) { return x / 2; }");
+    project.write("two.cpp", declared(both) + half);
+    project.compile("-fPIC two.cpp");
+    project.run("ar rcs libtwo.a two.o");
+    let kernel = PART.replace("*= 2", "= half(4 * x * one())");
+    project.write("part.cpp", format!("int one(), half(int);\n{kernel}"));
+    project.write("main.cpp", MAIN);
+    project.compile(&format!("{MARCH} main.cpp part.cpp"));
+    project.stock("main.o part.o libtwo.a -o stock").passes();
+    project.link("main.o part.o libtwo.a -o app").passes();
+    assert_eq!(["stock", "app"].map(|program| project.output_of(program)), ["42"; 2]);
+}
