@@ -216,6 +216,12 @@ impl<'a> ImageLink<'a> {
         Ok(image)
     }
 
+    /// Whether a module is a member of an archive that stock's wrapper would not open.
+    pub fn is_beyond_stock(&self, number: usize) -> bool {
+        let module = &self.modules[number];
+        number < self.extracted && module.is_member() && module.is_missed_by_stock
+    }
+
     pub fn has_bitcode(&self) -> bool {
         self.modules.iter().any(|module| module.scanned().is_bitcode)
     }

@@ -1,6 +1,7 @@
 //! The modules that go into one image, and the checks that speak of them by the user's file names.
 
 use super::candidates::{Unwanted, allows_duplicates, candidates};
+use super::held_back::is_refusal;
 use super::image_link::ImageLink;
 use super::{Image, LeftOut};
 use crate::exec::ToolFailed;
@@ -9,6 +10,7 @@ use crate::format::symbols::{Symbol, Visibility};
 use crate::format::target::OffloadKind;
 use crate::input::extract::Module;
 use crate::input::group;
+use crate::llvm::Rejected;
 use crate::resolve::{self, Fate, Resolution};
 use crate::session::ForStock;
 use crate::ui;
@@ -42,6 +44,10 @@ pub struct Selection<'a> {
 pub struct Undefined(String);
 
 #[derive(Debug, thiserror::Error)]
+#[error("device symbol {0} is defined in both {1} and {2}")]
+struct Duplicate(String, String, String);
+
+#[derive(Debug, thiserror::Error)]
 #[error("{message}")]
 struct MixedLayouts {
     message: String,
@@ -68,6 +74,15 @@ pub fn complained_of(error: &anyhow::Error) -> impl Iterator<Item = &[u8]> {
     let complaints =
         lines.filter(|line| SPELLINGS.iter().any(|spelling| line.contains_str(spelling)));
     complaints.flat_map(|line| line.fields_with(|c| " `'\"".contains(c)))
+}
+
+/// Whether the modules cannot be in one image. Unlike a fault of a tool, that would happen again.
+fn is_clash(error: &anyhow::Error) -> bool {
+    let is_of_flags = |failed: &ToolFailed| failed.output.contains_str("linking module flags");
+    error.is::<Duplicate>()
+        || error.is::<Rejected>()
+        || error.downcast_ref().is_some_and(is_of_flags)
+        || is_refusal(error)
 }
 
 impl<'a> Selection<'a> {
@@ -189,7 +204,7 @@ impl<'a> Selection<'a> {
                 let origin =
                     |number| self.bitcode().nth(number).map(|taken| link.origin(taken.module));
                 let [a, b] = [*a, *b].map(|number| origin(number).unwrap_or_default());
-                bail!("device symbol {} is defined in both {a} and {b}", names::demangle(name))
+                bail!(Duplicate(names::demangle(name), a, b))
             }
             _ => Ok(()),
         }
@@ -242,7 +257,8 @@ impl<'a> Selection<'a> {
         users.into_iter()
     }
 
-    /// The archive members that caused `error`, by their undefined symbols or their layout.
+    /// The archive members that caused `error`, by their undefined symbols or their layout. If
+    /// modules clash, those that stock would do without.
     pub fn optional_members_behind(&self, error: &anyhow::Error) -> BTreeSet<usize> {
         if let Some(MixedLayouts { members, .. }) = error.downcast_ref() {
             return members.clone();
@@ -253,6 +269,9 @@ impl<'a> Selection<'a> {
             .filter(|taken| taken.module.is_lazy())
             .map(|taken| taken.number)
             .collect();
+        if culprits.is_empty() && is_clash(error) {
+            return self.beyond_stock().collect();
+        }
         // Other members that need those would only bring them back.
         let mut last_found: Vec<_> = culprits.iter().copied().collect();
         while !last_found.is_empty() {
@@ -268,6 +287,11 @@ impl<'a> Selection<'a> {
             last_found = found.filter(|number| culprits.insert(*number)).collect();
         }
         culprits
+    }
+
+    fn beyond_stock(&self) -> impl Iterator<Item = usize> {
+        let numbers = self.modules.iter().map(|taken| taken.number);
+        numbers.filter(|number| self.link.is_beyond_stock(*number))
     }
 
     /// Linkers know only our temporary files, so say which of the user's are at fault.
@@ -294,6 +318,12 @@ impl<'a> Selection<'a> {
             let fault = format!("undefined device symbol {}, needed by", names::demangle(name));
             users.into_iter().map(move |taken| (fault.clone(), taken.number))
         };
-        self.undefined_in(error).flat_map(faults).collect()
+        let mut faults = Vec::from_iter(self.undefined_in(error).flat_map(faults));
+        if faults.is_empty() {
+            let cause = error.root_cause().to_string();
+            let line = cause.lines().take(2).last().unwrap_or_default();
+            faults.extend(self.beyond_stock().map(|member| (format!("{line}, with"), member)));
+        }
+        faults
     }
 }

@@ -32,6 +32,8 @@ pub struct Module {
     pub object: Arc<ScannedObject>,
     index: usize,
     pub taking: Taking,
+    /// See [`InputFile::is_missed_by_stock`].
+    pub is_missed_by_stock: bool,
     /// The input file that led to it, which differs from `path` for a thin archive.
     pub input: usize,
 }
@@ -75,7 +77,7 @@ impl Module {
         (
             self.scanned().hash,
             self.label(),
-            self.taking,
+            (self.taking, self.is_missed_by_stock),
             &self.object.entries,
             self.object.is_merged,
         )
@@ -157,6 +159,7 @@ pub fn extract(
                     object: object.clone(),
                     index,
                     taking: file.taking,
+                    is_missed_by_stock: file.is_missed_by_stock,
                     input: *input,
                 })
             });

@@ -6,7 +6,7 @@ use crate::exec::{joined, over_files};
 use crate::format::FileType;
 use crate::format::script::{self, Command};
 use anyhow::{Context, Result, bail, ensure};
-use hashbrown::HashMap;
+use hashbrown::{HashMap, HashSet};
 use std::collections::BTreeSet;
 use std::ffi::{OsStr, OsString};
 use std::io::Read;
@@ -39,12 +39,14 @@ pub struct InputFile {
     pub arg: Option<usize>,
     /// The argument that leads to that script.
     pub script_arg: Option<usize>,
+    /// Whether stock misses it: it reads no scripts, searches only `-L`, and ignores `-Bstatic`.
+    pub is_missed_by_stock: bool,
 }
 
 impl InputFile {
     /// One that no argument of the link leads to.
     pub fn apart(path: PathBuf, taking: Taking) -> InputFile {
-        InputFile { path, taking, arg: None, script_arg: None }
+        InputFile { path, taking, arg: None, script_arg: None, is_missed_by_stock: false }
     }
 
     pub fn is_lazy(&self) -> bool {
@@ -81,6 +83,8 @@ struct Finder<'a> {
     stocks_whole_archive: bool,
     scripts_read: usize,
     real_sysroot: Option<PathBuf>,
+    /// How many of the search directories come from `-L`.
+    given_dirs: usize,
     /// How many of the search directories were listed, and which of those may hold each name.
     listed_dirs: usize,
     places: HashMap<OsString, Vec<usize>>,
@@ -126,6 +130,7 @@ pub fn find(line: &LinkerLine, default_dirs: &[PathBuf], watch: &Watch) -> Resul
         stocks_whole_archive: false,
         scripts_read: 0,
         real_sysroot: line.last(Role::Sysroot).and_then(|root| root.canonicalize().ok()),
+        given_dirs: line.all(Role::SearchDir).count(),
         listed_dirs: 0,
         places: HashMap::new(),
     };
@@ -160,6 +165,12 @@ pub fn find(line: &LinkerLine, default_dirs: &[PathBuf], watch: &Watch) -> Resul
         let from_script = finder.found.files[known..].iter_mut().filter(|file| file.arg.is_none());
         from_script.for_each(|file| file.script_arg = Some(number));
     }
+    let files = &mut finder.found.files;
+    let archives = files.iter().filter(|file| file.is_lazy() && !file.is_missed_by_stock);
+    let found_by_stock: HashSet<_> = archives.map(|file| file.path.clone()).collect();
+    for file in files.iter_mut().filter(|file| file.is_missed_by_stock) {
+        file.is_missed_by_stock = !found_by_stock.contains(&file.path);
+    }
     Ok(finder.found)
 }
 
@@ -193,22 +204,30 @@ impl Finder<'_> {
         self.watch.include(Footprint { dirs, names: names.clone(), ..Footprint::default() });
     }
 
-    fn search(&self, names: &[OsString]) -> Option<PathBuf> {
+    /// Returns the number of the directory too.
+    fn search(&self, names: &[OsString]) -> Option<(usize, PathBuf)> {
         let dirs = &self.found.search_dirs;
         let places: Option<Vec<_>> = names.iter().map(|name| self.places.get(name)).collect();
         let unlisted = if places.is_some() { self.listed_dirs } else { 0 }..dirs.len();
         let listed: BTreeSet<_> = places.into_iter().flatten().flatten().copied().collect();
-        let dirs = listed.into_iter().chain(unlisted).map(|number| &dirs[number]);
-        dirs.flat_map(|dir| names.iter().map(|name| dir.join(name)))
-            .find(|path| self.watch.is_file(path))
+        let in_dir =
+            |number: usize| names.iter().map(move |name| (number, dirs[number].join(name)));
+        let mut paths = listed.into_iter().chain(unlisted).flat_map(in_dir);
+        paths.find(|(_, path)| self.watch.is_file(path))
     }
 
     fn library(&mut self, name: &OsStr, arg: Option<usize>, depth: usize) -> Result<()> {
-        let Some(path) = self.search(&library_names(name, self.mode.is_static)) else {
+        let search = |is_static| self.search(&library_names(name, is_static));
+        let Some((dir, path)) = search(self.mode.is_static) else {
             self.found.missing_libraries.push(name.to_owned());
             return Ok(());
         };
-        self.file(path, arg, depth)
+        let is_missed = dir >= self.given_dirs
+            || self.mode.is_static && search(false).is_some_and(|(_, stocks)| stocks != path);
+        let known = self.found.files.len();
+        self.file(path, arg, depth)?;
+        self.found.files[known..].iter_mut().for_each(|file| file.is_missed_by_stock |= is_missed);
+        Ok(())
     }
 
     /// A file that a script, or `-T`, names.
@@ -229,7 +248,7 @@ impl Finder<'_> {
         };
         let found = [near, path].into_iter().find(|path| self.watch.is_file(path));
         found
-            .or_else(|| self.search(&[name.to_owned()]))
+            .or_else(|| Some(self.search(&[name.to_owned()])?.1))
             .map_or(Ok(()), |path| self.file(path, None, depth))
     }
 
@@ -247,7 +266,8 @@ impl Finder<'_> {
             _ if self.mode.in_lib => Taking::Presumed,
             _ => Taking::Always,
         };
-        self.found.files.push(InputFile { path, taking, arg, script_arg: None });
+        let file = InputFile::apart(path, taking);
+        self.found.files.push(InputFile { arg, is_missed_by_stock: arg.is_none(), ..file });
         Ok(())
     }
 

@@ -484,3 +484,44 @@ fn an_archive_may_be_for_another_cpu_than_the_program() {
     project.link("main.o part.o libtwo.a -o app").passes();
     assert_eq!(["stock", "app"].map(|program| project.output_of(program)), ["42"; 2]);
 }
+
+#[test]
+fn unused_members_do_no_harm_in_an_archive_that_stock_does_not_open() {
+    let spare = |declarations: &str, change: &str| {
+        declared(declarations) + &PART.replace("part", "spare").replace("*= 2", change)
+    };
+    for config in ["cpu22", "cpu22-lto", "amd22"] {
+        let project = Project::sample(config);
+        let own = declared("int factor = 2; int same(int x) { return x; }");
+        project.build("part.cpp", &(own + &PART.replace("*= 2", "*= same(factor)")));
+        let constructor = "extern int factor; static struct Up { Up() { factor++; } } up;";
+        project.build("constructs.cpp", &declared(constructor));
+        project
+            .build("repeats.cpp", &declared("int same(int) { return 0; } int one() { return 1; }"));
+        project.build("needs.cpp", &spare("int one();", "= one()"));
+        project.write("older.cpp", spare("", "= 1"));
+        project.compile("-mcode-object-version=5 older.cpp");
+        project.write("libmore.so", "/* Stock looks no further. */");
+        project.write("libscript.so", "INPUT(libmore.a)");
+        for members in ["constructs.o", "repeats.o needs.o", "older.o"] {
+            project.run("rm -f libmore.a");
+            project.run(&format!("ar rcs libmore.a {members}"));
+            for library in ["-Wl,-Bstatic -lmore -Wl,-Bdynamic", "-lscript"] {
+                let inputs = format!("main.o part.o -L. {library}");
+                project.stock(&format!("{inputs} -o stock")).passes();
+                project.link(&format!("{inputs} -o app")).quietly();
+                if project.config.is_cpu() {
+                    assert_eq!(project.output_of("app"), "42", "{config}: {members} {library}");
+                } else {
+                    project.assert_kernels_match("app", "stock");
+                }
+            }
+        }
+        if !project.config.is_cpu() {
+            project.write("user.cpp", "int spare(int); int used = spare(1);");
+            project.run("c++ -c user.cpp");
+            let mut link = project.link("main.o part.o user.o -L. -lscript -o app");
+            link.fails_with(&["libmore.a(older.o)", "amdhsa_code_object_version"]);
+        }
+    }
+}
