@@ -32,7 +32,7 @@ pub struct HeldBack {
 }
 
 impl HeldBack {
-    /// An object that a library's linker script names. No word stands for it alone.
+    /// An object that a library's linker script names. Only stock's image gets its host code.
     pub fn object(path: &Path) -> HeldBack {
         HeldBack { archive: path.into(), stocks_words: Vec::new(), twin: None }
     }

@@ -292,5 +292,23 @@ fn a_library_may_be_a_script_that_names_an_object_with_device_code() {
         project.link("main.o part.o -L. -lget -o app").passes();
         project.stock("main.o part.o -L. -lget -o stock").passes();
         assert_eq!(project.output_of("app"), project.output_of("stock"), "{config}");
+
+        // With both copies of this object, the image would run its constructor twice.
+        kernel_computes(&project, "int count = 41;", "count");
+        let counts = "extern int count; static struct Up { Up() { count++; } } up;";
+        project.write(
+            "get.cpp",
+            format!("#pragma omp declare target\n{counts}\n#pragma omp end declare target\n"),
+        );
+        project.compile("-fPIC get.cpp");
+        splits(&project, "main.o part.o -L. -lget");
+
+        // Only the host's copy has this function.
+        kernel_computes(&project, "int get();", "get()");
+        let of_host = "extern \"C\" int get() { return 42; }";
+        project.write("get.cpp", format!("#pragma omp declare target\nvoid f() {{}}\n#pragma omp end declare target\n{of_host}"));
+        project.compile("-fPIC get.cpp");
+        project.link("main.o part.o -L. -lget -o app").passes();
+        assert_eq!(project.output_of("app"), "42", "{config}");
     }
 }

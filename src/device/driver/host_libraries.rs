@@ -25,6 +25,10 @@ impl HostLibraries {
         for file in inputs.iter().filter(|file| file.arg.is_none() || is_library(&file.path)) {
             archives.entry(file.arg.or(file.script_arg)).or_default().push(file);
         }
+        let with_device_code: HashSet<&PathBuf> =
+            group.modules.iter().map(|module| &inputs[module.input].path).collect();
+        let is_in_image =
+            |file: &&InputFile| with_device_code.contains(&file.path) && !is_library(&file.path);
         let mut libraries = HostLibraries::default();
         for (number, arg) in request.host.args.iter().enumerate() {
             match arg.role {
@@ -34,13 +38,15 @@ impl HostLibraries {
                 Role::Input | Role::MaybeInput if !is_library(arg.path()) => {}
                 Role::Input | Role::MaybeInput | Role::Library | Role::Rpath => {
                     let archives = archives.remove(&Some(number)).unwrap_or_default();
-                    libraries.add_as_stock_does(driver, arg, &archives);
+                    if archives.iter().any(is_in_image) {
+                        libraries.add_script(&archives, is_in_image);
+                    } else {
+                        libraries.add_as_stock_does(driver, arg, &archives);
+                    }
                 }
                 _ => {}
             }
         }
-        let with_device_code: HashSet<&PathBuf> =
-            group.modules.iter().map(|module| &inputs[module.input].path).collect();
         libraries.held_back.retain(|held| with_device_code.contains(&held.archive));
         libraries
     }
@@ -61,14 +67,24 @@ impl HostLibraries {
                 self.hold(file, arg.words.clone(), twin(file))
             }
             of_script => {
-                for file in of_script {
-                    if !is_library(driver, &file.path) {
-                        self.held_back.push(HeldBack::object(&file.path));
-                    } else if !file.is_lazy() {
+                for file in of_script.iter().filter(|file| !file.is_lazy()) {
+                    if is_library(driver, &file.path) {
                         self.hold(file, whole(&[file.path.clone().into()]), None);
                     }
                 }
                 self.add(&arg.words);
+            }
+        }
+    }
+
+    /// Gives a script's files one by one, since the script would bring the host's copy of an object
+    /// whose device code `is_in_image`.
+    fn add_script(&mut self, files: &[&InputFile], is_in_image: impl Fn(&&InputFile) -> bool) {
+        for file in files {
+            match [file.path.clone().into()] {
+                _ if is_in_image(file) => self.held_back.push(HeldBack::object(&file.path)),
+                words if file.is_lazy() => self.add(&words),
+                words => self.hold(file, whole(&words), None),
             }
         }
     }
