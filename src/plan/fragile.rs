@@ -1,12 +1,15 @@
 //! Kernels that could fail to run if their unit knew less than the whole program does.
 //!
 //! Where a kernel's stack has no bound, the runtime guesses a size, which may be too small. Where its
-//! work-group memory is sized at launch, any that it keeps needlessly may leave no room. By knowing
-//! a variable's value, the optimiser may find a callee or a length, or that some code never runs.
+//! work-group memory is sized at launch, any that it keeps needlessly may leave no room. OpenMP's
+//! locals exhaust the heap unless they go on the stack, and between parallel regions a store that
+//! might be to other memory reaches only one thread's local. By knowing a variable's value, the
+//! optimiser may find a callee, a length or an address, or that some code never runs.
 //! So such a kernel's unit gets every value that the whole program's optimiser could work out.
 
 use super::facts::Facts;
 use super::graph::Node;
+use super::{risks, sequential};
 use crate::format::target::Family;
 use crate::ir::{Entry, Shape, Use};
 use hashbrown::HashSet;
@@ -27,13 +30,14 @@ impl Fragile {
             return fragile;
         }
         let (graph, nodes) = (facts.graph, &facts.graph.nodes);
-        let has_fixed_memory = facts.leads_to(|node| {
-            facts.is_per_launch(node) && !graph.is_runtime(node)
-                || facts.moves_locals_off_the_stack(node)
-        });
+        let has_fixed_memory =
+            facts.leads_to(|node| facts.is_per_launch(node) && !graph.is_runtime(node));
         let is_cause = |node: &Node| {
             facts.has_no_bound[*node]
                 || has_fixed_memory[*node] && facts.has_open_memory[*node] && facts.is_root[*node]
+                || facts.moves_locals_off_the_stack(*node)
+                || graph.has_runtime() && risks::allocates(facts, *node)
+                || sequential::has_part_between_regions(graph, *node)
                 || unbounded.contains(&nodes[*node].entry())
         };
         let mut causes: HashSet<_> = facts.live.iter().copied().filter(is_cause).collect();

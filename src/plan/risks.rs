@@ -55,7 +55,7 @@ pub fn roots_at_risk(facts: &Facts, has_no_room: impl Fn(Node) -> bool) -> Vec<N
     facts.roots.iter().copied().filter(is_at_risk).collect()
 }
 
-fn allocates(facts: &Facts, node: Node) -> bool {
+pub fn allocates(facts: &Facts, node: Node) -> bool {
     let is_allocator = |name: &BString| ALLOCATORS.iter().any(|known| name.starts_with_str(known));
     let Definition { undefined, global, .. } = &facts.graph.nodes[node];
     // Every kernel leads to the runtime's `malloc`.

@@ -35,6 +35,11 @@ pub fn may_change_mode(facts: &Facts, root: Node) -> bool {
     })
 }
 
+/// Whether `node` is a generic kernel with parallel regions.
+pub fn has_part_between_regions(graph: &Graph, node: Node) -> bool {
+    of_one_thread(graph, node).is_some_and(|part| forks(graph, &part))
+}
+
 /// What the first threads of `roots` run or ask about, as far as its other users matter.
 pub fn with_a_say(facts: &Facts, roots: &[Node]) -> Vec<Node> {
     let mut found = Vec::from_iter(between_regions(facts, roots, |_| true));
