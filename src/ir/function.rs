@@ -130,7 +130,10 @@ impl<'a> Parser<'a> {
         function.writes_memory |= is_load_that("atomic")
             || is_load_that("volatile")
             || matches!(opcode, b"store" | b"atomicrmw" | b"cmpxchg" | b"fence" | b"va_arg");
-        function.has_frame |= opcode == b"alloca";
+        if let Some(local) = operation.and_then(|text| text.strip_prefix(b"alloca ")) {
+            function.has_frame = true;
+            function.local_values = function.local_values.saturating_add(self.values_in(local, 0));
+        }
         function.demands_unrolling |= opcode == b"br" && self.demands_unrolling(instruction);
         let is_count = |item: &[u8]| item.starts_with(b"i") && item.contains_str(" %");
         function.has_variable_frame |=

@@ -11,6 +11,7 @@ mod debug_info;
 mod dispatch;
 mod fingerprint;
 mod flags;
+mod frame;
 mod function;
 mod keywords;
 mod lexer;
@@ -31,6 +32,7 @@ mod variable;
 mod writer;
 
 pub use flags::Flags;
+pub use frame::LARGE_FRAME;
 pub use keywords::Linkage;
 pub use listing::Listing;
 pub use optimised::{Calls, mentioned};

@@ -39,6 +39,8 @@ pub(super) struct Parser<'a> {
     also_values: HashSet<&'a [u8]>,
     /// How many globals and types there are.
     counts: [u32; 2],
+    /// What follows `type` in each named type's line.
+    pub type_texts: HashMap<&'a [u8], &'a [u8]>,
     pub attributes: Vec<&'a [u8]>,
     pub nodes: Vec<&'a [u8]>,
     pub summary: Summary,
@@ -130,6 +132,9 @@ impl<'a> Parser<'a> {
             }
         };
         let name = references(line).find(|found| found.sigil == sigil).ok_or(UnknownIr)?.name;
+        if sigil == b'%' {
+            self.type_texts.extend(definition(line)?.strip_prefix(b"type ").map(|it| (name, it)));
+        }
         let is_in_order = match sigil {
             b'@' | b'%' => {
                 let count = &mut self.counts[usize::from(sigil == b'%')];

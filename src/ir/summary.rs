@@ -98,6 +98,8 @@ pub struct Global {
     pub says_all_threads_run: bool,
     /// It has locals in memory.
     pub has_frame: bool,
+    /// How many numbers and pointers those hold, each as far as [`super::LARGE_FRAME`].
+    pub local_values: u32,
     /// It takes an amount of stack that is not a constant.
     pub has_variable_frame: bool,
     /// It is never inlined, and has neither arguments nor a result.

@@ -7,7 +7,7 @@ use super::facts::Facts;
 use super::graph::{Definition, Graph, Node};
 use super::{risks, stack};
 use crate::format::target::Family;
-use crate::ir::{Entry, Global, Shape, Use};
+use crate::ir::{Entry, Global, LARGE_FRAME, Shape, Use};
 use hashbrown::{HashMap, HashSet};
 
 /// In instructions. LLVM inlines this little however many callers there are, even at `-Oz`.
@@ -26,7 +26,7 @@ pub struct Callers {
 /// `unbounded` is as for [`stack::without_bound`].
 pub fn find(facts: &Facts, unbounded: &HashSet<Entry>) -> Callers {
     let (graph, in_recursion) = (facts.graph, stack::in_recursion(facts));
-    // A CPU's stack is large enough, unless a recursion multiplies the frames.
+    // A CPU's stack is large enough, unless a recursion multiplies the frames, or they are huge.
     let mut on_guessed_stack = HashSet::new();
     if facts.family != Family::Cpu {
         on_guessed_stack.extend(stack::without_bound(facts, unbounded));
@@ -37,6 +37,9 @@ pub fn find(facts: &Facts, unbounded: &HashSet<Entry>) -> Callers {
     let shared = used_by_several(facts);
     let is_shared = |node: &Node| shared.contains(&graph.original(*node));
     let mut found = shaping_a_stack(facts, &on_guessed_stack, &in_recursion, &is_shared);
+    if facts.family == Family::Cpu {
+        found.extend(with_large_frames(facts).into_iter().filter(is_shared));
+    }
     found.extend(risks::connected(facts, &at_risk, is_shared));
     // If only a team's first thread runs it, OpenMP's optimiser gives its locals one place each,
     // which all levels of a recursion then share.
@@ -108,6 +111,19 @@ fn shaping_a_stack(
     found.extend(on_guessed_stack.iter().copied().filter(is_shared).filter(may_grow_a_frame));
     found.retain(|node| nodes[*node].is_code() && !graph.is_runtime(*node));
     found
+}
+
+/// Once inlined, such a function keeps its stack while its caller calls others.
+fn with_large_frames(facts: &Facts) -> Vec<Node> {
+    let nodes = &facts.graph.nodes;
+    let has_one = facts.leads_to(|node| nodes[node].global.local_values >= LARGE_FRAME);
+    let may_bring_one = |node: &Node| {
+        let is_large = |part: &&Global| part.local_values >= LARGE_FRAME;
+        has_one[*node]
+            && !nodes[*node].global.is_never_inlined
+            && inlined_with(facts.graph, *node).iter().any(is_large)
+    };
+    facts.live.iter().copied().filter(may_bring_one).collect()
 }
 
 /// The functions of which one of `callers` asks an integer, for a constant one.

@@ -193,3 +193,25 @@ fn a_kernel_at_risk_that_asks_about_its_team_joins_all_that_have_one() {
         assert_eq!(units, if is_joined { 2 } else { 3 }, "{question}");
     }
 }
+
+#[test]
+fn the_size_of_a_local_follows_from_its_type() {
+    let types = "%pair = type { i32, [3 x ptr] }\n%\"a b\" = type <{ i8, [5 x %pair] }>\n";
+    for (local, expected) in [
+        ("double", 1),
+        ("{}", 1),
+        ("<4 x float>", 4),
+        ("[2 x [3 x ptr addrspace(1)]]", 6),
+        ("%pair", 4),
+        ("[10 x %\"a b\"]", 210),
+        ("[99999999999 x i8]", offlink::ir::LARGE_FRAME),
+    ] {
+        let body = format!("  %1 = alloca {local}, align 8\n  ret void");
+        let text = format!("{types}define void @f() {{\n{body}\n}}\n");
+        assert_eq!(
+            offlink::ir::parse(text.as_bytes()).0.globals[0].local_values,
+            expected,
+            "{local}"
+        );
+    }
+}
