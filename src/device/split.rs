@@ -26,7 +26,7 @@ use hashbrown::HashSet;
 use std::collections::BTreeSet;
 use std::sync::Mutex;
 
-/// The object with OpenMP's source locations. Nothing in it is optimised, and it holds paths.
+/// An object with OpenMP's source locations. Nothing in it is optimised, and it holds paths.
 static LAST_UNIT: Kind = kinds::helper("lto", "last unit");
 /// Giving the callers a function can show them more that they call by name, and so on.
 const MOST_PLANS: usize = 4;
@@ -134,15 +134,14 @@ impl<'a> Split<'a> {
         }
         self.link.generate_code(self.paired(&keys, &mut outputs))?;
         let mut objects = self.finish(&self.plan.units, outputs, &keys, "unit")?;
-        let mut imports = BTreeSet::new();
-        for (unit, object) in self.plan.units.iter().zip(&objects.files) {
-            imports.extend(self.check(unit, object)?);
-        }
-        if let Some(last) = self.plan.last_unit(imports.iter()) {
-            let last = [last];
-            let (outputs, its_key) = self.optimise(&last, &LAST_UNIT, "data")?;
-            objects.files.extend(self.finish(&last, outputs, &its_key, "data")?.files);
-            keys.extend(its_key);
+        let finished = Vec::from_iter(self.plan.units.iter().zip(&objects.files));
+        let jobs = self.link.session.jobs.limit();
+        let imports = in_parallel(jobs, &finished, |(unit, object)| self.check(unit, object))?;
+        let last = self.plan.last_units(BTreeSet::from_iter(imports.iter().flatten()).into_iter());
+        if !last.is_empty() {
+            let (outputs, their_keys) = self.optimise(&last, &LAST_UNIT, "data")?;
+            objects.files.extend(self.finish(&last, outputs, &their_keys, "data")?.files);
+            keys.extend(their_keys);
         }
         if self.link.family == Family::Amdgpu {
             let rename = |unit: usize, name: &[u8]| keys[unit].stand_ins.restore(name);

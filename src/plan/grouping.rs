@@ -8,7 +8,7 @@ use super::Program;
 use super::graph::{Graph, Node};
 use crate::format::names;
 use crate::format::target::Family;
-use crate::ir::Shape;
+use crate::ir::{Shape, Summary};
 use hashbrown::HashMap;
 use std::collections::BTreeMap;
 
@@ -29,6 +29,8 @@ const RUNTIME_PER_KERNEL: u64 = 600;
 const FREE_COPIES: u64 = 5000;
 /// With more tiny units than this, starting them would take longer than compiling them.
 const MOST_TINY_UNITS: usize = 256;
+/// Loading this many modules' IR takes less time than further units of data would.
+const FEW_MODULES: usize = 15;
 
 /// A kernel or exported function, and the hash that places it.
 type Root = (u64, Node);
@@ -195,6 +197,17 @@ impl Grouper<'_> {
         });
         roots
     }
+}
+
+/// How many units share the variables. Writing a unit loads all its files' IR, so with a single
+/// one, an edit would load the whole program.
+pub fn data_units(modules: usize) -> usize {
+    if modules > FEW_MODULES { modules.isqrt().next_power_of_two() } else { 1 }
+}
+
+/// Which of those has a module's variables.
+pub fn data_unit_of(summaries: &[&Summary], module: usize) -> usize {
+    hash(&[&summaries[module].source]) as usize % data_units(summaries.len())
 }
 
 fn hash(parts: &[&[u8]]) -> u64 {

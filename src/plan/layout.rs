@@ -5,10 +5,10 @@ mod members;
 use super::cuts::Cuts;
 use super::facts::{Facts, SMALL_CONSTANT};
 use super::graph::{Definition, Node};
-use super::grouping::{Grain, Grouper};
-use super::{Program, neighbours};
+use super::grouping::{self, Grain, Grouper};
+use super::{OnDemand, Program, neighbours};
 use crate::format::target::Family;
-use crate::ir::{self, Member, Shape};
+use crate::ir::{self, Shape};
 use crate::resolve::Fate;
 use bstr::BString;
 use hashbrown::{HashMap, HashSet};
@@ -16,8 +16,8 @@ use std::collections::BTreeMap;
 
 /// All code that involves function pointers, and the variables that point to code.
 const SHARED_UNIT: usize = 0;
-/// The other variables that the host, or more than one unit, uses.
-const DATA_UNIT: usize = 1;
+/// The units from here on have the other variables that the host, or more than one unit, uses.
+const FIRST_DATA_UNIT: usize = 1;
 /// The owner of what is defined on demand, which is compiled after the others and is not among them.
 const LAST_UNIT: usize = usize::MAX;
 
@@ -105,7 +105,8 @@ impl<'a> Layout<'a> {
         };
         let (code, variables): (Vec<_>, Vec<_>) =
             others.into_iter().partition(|node| graph.nodes[*node].is_code());
-        groups.splice(0..0, [code, Vec::new()]);
+        let data_units = vec![Vec::new(); grouping::data_units(graph.summaries.len())];
+        groups.splice(0..0, [code].into_iter().chain(data_units));
         let mut is_dealt = HashSet::new();
         for roots in &mut groups {
             let own: Vec<_> = roots.iter().flat_map(environments).collect();
@@ -131,7 +132,8 @@ impl<'a> Layout<'a> {
 
     /// Makes `variable` a root of a unit that is not any kernel's own, and returns that unit.
     fn add_to_data(&mut self, variable: Node) -> usize {
-        let unit = match self.facts.graph.nodes[variable].global {
+        let Definition { global, module, .. } = self.facts.graph.nodes[variable];
+        let unit = match global {
             _ if self.facts.is_entangled[variable] => SHARED_UNIT,
             // The optimiser can run a constructor for good, if it has the variables.
             _ if self.facts.used_by_structors.contains(&variable) => SHARED_UNIT,
@@ -140,7 +142,7 @@ impl<'a> Layout<'a> {
                 self.roots.push(Vec::new());
                 self.roots.len() - 1
             }
-            _ => DATA_UNIT,
+            _ => FIRST_DATA_UNIT + grouping::data_unit_of(self.program.summaries, module),
         };
         self.roots[unit].push(variable);
         unit
@@ -191,7 +193,7 @@ impl<'a> Layout<'a> {
         let (nodes, summaries) = (&self.facts.graph.nodes, self.program.summaries);
         let reduces_first =
             self.facts.leads_to(|node| self.facts.reductions.first() == Some(&node));
-        for roots in &mut self.roots[..=DATA_UNIT] {
+        for roots in &mut self.roots[..FIRST_DATA_UNIT + grouping::data_units(summaries.len())] {
             roots.sort_by_key(|root| {
                 let (definition, summary) = (&nodes[*root], summaries[nodes[*root].module]);
                 match definition.global.shape {
@@ -259,13 +261,18 @@ impl<'a> Layout<'a> {
         })
     }
 
-    pub fn on_demand(&self) -> BTreeMap<BString, Vec<Member>> {
+    pub fn on_demand(&self) -> BTreeMap<BString, OnDemand> {
         let graph = self.facts.graph;
-        let with_text = |(node, name): (Node, &BString)| {
-            let members = graph.reach([node], |_| true).into_iter();
-            (name.clone(), members.map(|node| self.member(LAST_UNIT, node)).collect())
+        let is_on_demand = |node: &Node| self.facts.is_on_demand(*node);
+        let variables = Vec::from_iter(self.exposed().filter(|(node, _)| is_on_demand(node)));
+        let reached = Vec::from_iter(variables.iter().map(|it| graph.reach([it.0], |_| true)));
+        // Two units would both define a variable that another points to.
+        let are_apart = reached.iter().all(|nodes| !nodes[1..].iter().any(is_on_demand));
+        let describe = |((node, name), reached): ((Node, &BString), Vec<Node>)| {
+            let own_unit = grouping::data_unit_of(graph.summaries, graph.nodes[node].module);
+            let members = reached.into_iter().map(|node| self.member(LAST_UNIT, node)).collect();
+            (name.clone(), OnDemand { unit: if are_apart { own_unit } else { 0 }, members })
         };
-        let is_on_demand = |(node, _): &(Node, _)| self.facts.is_on_demand(*node);
-        self.exposed().filter(is_on_demand).map(with_text).collect()
+        variables.into_iter().zip(reached).map(describe).collect()
     }
 }

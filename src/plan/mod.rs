@@ -64,8 +64,17 @@ pub struct Plan {
     pub behind_pointers: HashSet<Entry>,
     /// The definitions from whose units no value is hidden.
     pub fragile: HashSet<Entry>,
-    /// Variables, each with what it points to, by the names under which units import them.
-    on_demand: BTreeMap<BString, Vec<Member>>,
+    /// By the names under which units import them.
+    on_demand: BTreeMap<BString, OnDemand>,
+}
+
+/// A variable that the image has only if compiled code still refers to it.
+#[derive(Debug)]
+struct OnDemand {
+    /// Which of the last units would define it.
+    unit: usize,
+    /// The variable, and what it points to.
+    members: Vec<Member>,
 }
 
 pub fn plan(program: &Program, grain: Grain, cutting: &Cutting) -> Result<Plan, Refusal> {
@@ -101,13 +110,14 @@ pub fn plan(program: &Program, grain: Grain, cutting: &Cutting) -> Result<Plan, 
 }
 
 impl Plan {
-    /// The unit that defines what the image has only if compiled code still refers to it. Most of
-    /// that is source locations, whose paths and lines are kept out of the units that are optimised.
-    pub fn last_unit<'a>(&self, needed: impl Iterator<Item = &'a BString>) -> Option<Unit> {
-        let mut seen = HashSet::new();
-        let members = needed.filter_map(|name| self.on_demand.get(name)).flatten();
-        let members = members.filter(|member| seen.insert((member.module, member.global)));
-        Some(Unit { members: members.cloned().collect(), ..Unit::default() })
-            .filter(|unit| !unit.members.is_empty())
+    /// The units that define what is `needed` on demand. Most of that is source locations, whose
+    /// paths and lines are kept out of the units that are optimised.
+    pub fn last_units<'a>(&self, needed: impl Iterator<Item = &'a BString>) -> Vec<Unit> {
+        let (mut units, mut seen) = (BTreeMap::<_, Unit>::new(), HashSet::new());
+        for OnDemand { unit, members } in needed.filter_map(|name| self.on_demand.get(name)) {
+            let new = members.iter().filter(|member| seen.insert((unit, member.entry())));
+            units.entry(unit).or_default().members.extend(new.cloned());
+        }
+        units.into_values().collect()
     }
 }

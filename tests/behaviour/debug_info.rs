@@ -228,3 +228,46 @@ fn dwarf_with_64_bit_offsets_is_split_and_stocks() {
     assert_eq!((project.counts("lto").1 > 1, project.bypasses()), (true, vec![]));
     assert_is_stocks(&project);
 }
+
+#[test]
+fn many_files_share_several_units_of_variables_and_of_source_locations() {
+    const FILES: usize = 16;
+    // Each file's kernel reads the next file's value, through a pointer.
+    let source = |own: usize| {
+        let next = (own + 1) % FILES;
+        let kernel = PART.replace("part", &format!("part{own}"));
+        format!(
+            "#pragma omp declare target\nextern int value{next};\nint value{own} = {own};
+            int &next{own}() {{ static int *pointer = &value{next}; return *pointer; }}
+            #pragma omp end declare target\n{}",
+            kernel.replace(
+                "\n  x *= 2",
+                &format!("\n#pragma omp parallel num_threads(1)\nx += next{own}()")
+            )
+        )
+    };
+    let calls = String::from_iter((0..FILES).map(|n| format!("int part{n}(int); x = part{n}(x);")));
+    let main =
+        format!("#include <stdio.h>\nint main() {{ int x = 0; {calls} printf(\"%d\", x); }}");
+    let project = Project::new("cpu22-lto");
+    (0..FILES).for_each(|own| project.write(format!("f{own}.cpp"), source(own)));
+    project.write("main.cpp", main);
+    let sources = String::from_iter((0..FILES).map(|own| format!("f{own}.cpp "))) + "main.cpp";
+    project.compile(&format!("-g {sources}"));
+    let link = format!("-g {} -o app", sources.replace(".cpp", ".o"));
+    project.link(&format!("{link} -Wl,--save-temps")).passes();
+    assert_eq!(project.output_of("app"), "120");
+
+    let kept = project.path("app.temps").read_dir().unwrap().map(|file| file.unwrap().path());
+    let texts = kept.filter(|file| file.extension().is_some_and(|ending| ending == "ll"));
+    let texts = Vec::from_iter(texts.map(|file| text(&std::fs::read(file).unwrap())));
+    let variables = |text: &str| {
+        (0..FILES).filter(|n| text.contains(&format!(" i32 {n}, align 4, !dbg"))).count()
+    };
+    let locations =
+        |text: &str| (0..FILES).filter(|n| text.contains(&format!(";part{n};"))).count();
+    for files_in in [&variables as &dyn Fn(&str) -> usize, &locations] {
+        let counts = Vec::from_iter(texts.iter().map(|text| files_in(text)));
+        assert!((2..=FILES / 2).contains(counts.iter().max().unwrap()), "{counts:?}");
+    }
+}
