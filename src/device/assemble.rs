@@ -3,6 +3,7 @@
 use super::diagnostics::Diagnostics;
 use super::image_link::ImageLink;
 use crate::cache::Kind;
+use crate::exec::in_parallel;
 use crate::format::{Elf, dwarf, elf_edit, ptx};
 use crate::ir::StandIns;
 use crate::kinds;
@@ -63,18 +64,18 @@ impl ImageLink<'_> {
                 unit.output = cubin;
             }
         }
-        for (Compiled { output, stand_ins, .. }, is_restored) in
-            compiled.into_iter().zip(is_restored)
-        {
-            let mut object = Vec::from(output.bytes);
-            if !is_restored && *stand_ins != StandIns::default() {
+        let restore = |(Compiled { output, stand_ins, .. }, is_restored): &(Compiled, bool)| {
+            let mut object = output.bytes.to_vec();
+            if !is_restored && **stand_ins != StandIns::default() {
                 if stand_ins.has_debug_info {
-                    dwarf::restore(&mut object, stand_ins)?;
+                    dwarf::restore(&mut object, *stand_ins)?;
                 }
                 elf_edit::rename(&mut object, |name| stand_ins.restore(name))?;
             }
-            objects.files.push(object);
-        }
+            Ok(object)
+        };
+        let units = Vec::from_iter(compiled.into_iter().zip(is_restored));
+        objects.files = in_parallel(self.session.jobs.limit(), &units, restore)?;
         Ok(objects)
     }
 

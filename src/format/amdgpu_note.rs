@@ -28,9 +28,10 @@ pub fn read(file: &[u8]) -> Result<Vec<(usize, Value)>> {
 
 /// What the notes say of each kernel.
 pub fn kernels(file: &[u8]) -> Result<Vec<Value>> {
-    let notes = read(file)?;
-    let lists = notes.iter().filter_map(|(_, note)| note["amdhsa.kernels"].as_array());
-    Ok(lists.flatten().cloned().collect())
+    let notes = read(file)?.into_iter().filter_map(|(_, note)| note.try_into().ok());
+    let fields = notes.flat_map(|fields: Vec<(Value, Value)>| fields);
+    let lists = fields.filter(|(key, _)| key.as_str() == Some("amdhsa.kernels"));
+    Ok(lists.filter_map(|(_, list)| Vec::<Value>::try_from(list).ok()).flatten().collect())
 }
 
 /// Such as `amdgcn-amd-amdhsa--gfx90a:xnack+`, or empty if the image does not say.
