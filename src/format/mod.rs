@@ -1,6 +1,7 @@
 //! File formats, as functions over bytes. Callers add the file and archive member to errors.
 
 pub mod amdgpu_note;
+pub mod archive;
 pub mod assembly;
 pub mod bitcode;
 mod bitstream;

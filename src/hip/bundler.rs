@@ -4,7 +4,7 @@
 use super::run_real_tool;
 use crate::args::{response, split_option};
 use crate::format::bundle::{self, SECTION_PREFIX};
-use crate::format::{Elf, FileType, elf_edit};
+use crate::format::{Elf, FileType, archive, elf_edit};
 use crate::input::scan;
 use crate::output::OutputFile;
 use crate::settings::Settings;
@@ -142,10 +142,5 @@ fn device_archive(path: &Path, target: &str) -> Result<Vec<u8>> {
         let object = Elf::parse(reader.range(range.start, range.end - range.start))?;
         members.extend(device_code(&object, target)?.map(|code| (Vec::from(name), code.to_vec())));
     }
-    let mut archive =
-        ar::GnuBuilder::new(Vec::new(), members.iter().map(|(name, _)| name.clone()).collect());
-    for (name, code) in &members {
-        archive.append(&ar::Header::new(name.clone(), code.len() as u64), code.as_slice())?;
-    }
-    Ok(if members.is_empty() { object::archive::MAGIC.into() } else { archive.into_inner()? })
+    archive::write(&members)
 }

@@ -2,7 +2,7 @@
 //! would otherwise end up in the program. Later containers are dropped by the linker itself.
 
 use crate::exec::{self, Slot, in_parallel};
-use crate::format::{FileType, bitcode, container, host_object};
+use crate::format::{FileType, archive, bitcode, container, host_object};
 use crate::input::extract;
 use crate::input::extract::Module;
 use crate::input::files::{InputFile, file_type};
@@ -95,8 +95,7 @@ fn strip_archive(session: &Session, slot: &Slot, path: &Path, dir: &str) -> Resu
     let file = std::fs::File::open(path)?;
     let members = scan::members(&file, 0..file.metadata()?.len())?;
     let base_name = |name: &BString| name.rsplit_str("/").next().unwrap_or_default().to_vec();
-    let mut archive =
-        ar::GnuBuilder::new(Vec::new(), members.iter().map(|(name, _)| base_name(name)).collect());
+    let mut stripped = Vec::new();
     for (name, range) in members {
         let bytes = match range {
             Some(range) => read_range(&file, range)?,
@@ -104,7 +103,7 @@ fn strip_archive(session: &Session, slot: &Slot, path: &Path, dir: &str) -> Resu
         };
         let bytes =
             strip_object(session, slot, bytes, dir).with_context(|| format!("member {name}"))?;
-        archive.append(&ar::Header::new(base_name(&name), bytes.len() as u64), bytes.as_slice())?;
+        stripped.push((base_name(&name), bytes.into()));
     }
     let name = format!("{dir}/.archive");
     // Linkers want a symbol index, which only LLVM can make for bitcode members.
@@ -112,7 +111,7 @@ fn strip_archive(session: &Session, slot: &Slot, path: &Path, dir: &str) -> Resu
         session
             .llvm_tool("llvm-ranlib")?
             .command()
-            .arg(session.scratch.write(&name, &archive.into_inner()?)?),
+            .arg(session.scratch.write(&name, &archive::write(&stripped)?)?),
     )?;
     session.scratch.read(&name)
 }

@@ -525,3 +525,28 @@ fn unused_members_do_no_harm_in_an_archive_that_stock_does_not_open() {
         }
     }
 }
+
+#[test]
+fn two_members_may_have_one_long_name() {
+    const MEMBERS: &str = "fluid/boundaries.cpp.o solid/boundaries.cpp.o";
+    let project = Project::new("hipld22");
+    for name in ["fluid", "solid"] {
+        let kernel = format!("__global__ void {name}(int *p) {{ *p = 1; }}");
+        project.write(format!("{name}/k.cu"), kernel);
+        project.compile(&format!("-fPIC {name}/k.cu -o {name}/boundaries.cpp.o"));
+    }
+    project.run(&format!("ar qc libphysics.a {MEMBERS}"));
+    project.build("main.cu", "__global__ void own() {} int main() {}");
+    project.stock("main.o libphysics.a -o stock").passes();
+    project.link("main.o libphysics.a -o app").quietly();
+    project.assert_kernels_match("app", "stock");
+
+    // LLVM 14's device code is stripped from a copy of the archive.
+    let project = Project::sample("cpu14");
+    project.build("spare.cpp", &PART.replace("part", "spare"));
+    project.run("install -D part.o fluid/boundaries.cpp.o");
+    project.run("install -D spare.o solid/boundaries.cpp.o");
+    project.run(&format!("ar qc libphysics.a {MEMBERS}"));
+    project.link("main.o libphysics.a -o app").quietly();
+    assert_eq!(project.output_of("app"), "42");
+}
