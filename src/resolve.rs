@@ -48,7 +48,9 @@ pub enum Need {
     /// A member with offload code, which the host link may take: also if it has something that the
     /// host could use.
     IfOfUse,
-    /// Also if it replaces a weak definition.
+    /// The same, once all others have had their turn.
+    IfStillOfUse,
+    /// As `IfOfUse`, and also if it replaces a weak definition.
     IfOfUseOrStronger,
     /// Also if LLVM 19's wrapper would take it.
     IfItSeemsWanted,
@@ -107,7 +109,7 @@ impl Taken<'_> {
             }),
             Need::UnlessRepeated => may_repeat() || !meets(true),
             _ if meets(true) => may_repeat() && (registers_new() || self.seems_wanted(candidate)),
-            Need::IfOfUse => is_of_use(),
+            Need::IfOfUse | Need::IfStillOfUse => is_of_use(),
             Need::IfOfUseOrStronger => is_of_use() || meets(false),
             Need::IfItSeemsWanted => is_of_use() || meets(false) || self.seems_wanted(candidate),
         }
@@ -137,7 +139,8 @@ pub fn select(candidates: &[Candidate], roots: &[BString]) -> Vec<usize> {
     let mut taken = Taken { needed: roots.iter().collect(), ..Taken::default() };
     let (mut order, mut is_taken) = (Vec::new(), vec![false; candidates.len()]);
     // A candidate is looked at again whenever one of its symbols comes to be needed or defined.
-    let turn = |number: usize| (candidates[number].need == Need::IfStillReferenced, number);
+    let is_last = |need| matches!(need, Need::IfStillReferenced | Need::IfStillOfUse);
+    let turn = |number: usize| (is_last(candidates[number].need), number);
     let mut to_look_at: BTreeSet<_> = (0..candidates.len()).map(turn).collect();
     while let Some((_, number)) = to_look_at.pop_first() {
         let candidate = &candidates[number];

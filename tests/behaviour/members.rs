@@ -550,3 +550,26 @@ fn two_members_may_have_one_long_name() {
     project.link("main.o libphysics.a -o app").quietly();
     assert_eq!(project.output_of("app"), "42");
 }
+
+#[test]
+fn an_archive_that_stock_does_not_open_displaces_no_definition() {
+    let project = Project::sample("cpu22-lto");
+    let hidden = r#"__attribute__((visibility("hidden")))"#;
+    let factor = |value: u32| declared(&format!("{hidden} int factor() {{ return {value}; }}"));
+    let kernel = PART.replace("*= 2", "*= factor()");
+    project.build("unseen.cpp", &factor(3));
+    project.build("seen.cpp", &factor(2));
+    project.run("ar rcs libunseen.a unseen.o");
+    project.run("ar rcs libseen.a seen.o");
+    project.write("libunseen.so", "/* Stock looks no further. */");
+    for (declaration, library) in
+        [("__attribute__((weak)) int factor() { return 2; }", ""), ("int factor();", "libseen.a")]
+    {
+        project.build("part.cpp", &(declared(declaration) + &kernel));
+        let unseen = "-fuse-ld=bfd -L. -Wl,-Bstatic -lunseen -Wl,-Bdynamic";
+        let inputs = format!("{unseen} main.o part.o {library}");
+        project.stock(&format!("{inputs} -o stock")).passes();
+        project.link(&format!("{inputs} -o app")).quietly();
+        assert_eq!(["stock", "app"].map(|program| project.output_of(program)), ["42"; 2]);
+    }
+}
