@@ -113,17 +113,15 @@ fn shaping_a_stack(
     found
 }
 
-/// Once inlined, such a function keeps its stack while its caller calls others.
+/// What leads to a function that may have a huge frame. Once inlined, that keeps its stack while
+/// its caller calls others.
 fn with_large_frames(facts: &Facts) -> Vec<Node> {
-    let nodes = &facts.graph.nodes;
-    let has_one = facts.leads_to(|node| nodes[node].global.local_values >= LARGE_FRAME);
-    let may_bring_one = |node: &Node| {
-        let is_large = |part: &&Global| part.local_values >= LARGE_FRAME;
-        has_one[*node]
-            && !nodes[*node].global.is_never_inlined
-            && inlined_with(facts.graph, *node).iter().any(is_large)
-    };
-    facts.live.iter().copied().filter(may_bring_one).collect()
+    let has_one = facts.leads_to(|node| {
+        let global = facts.graph.nodes[node].global;
+        (global.local_values >= LARGE_FRAME || global.has_variable_frame)
+            && !global.is_never_inlined
+    });
+    facts.live.iter().copied().filter(|node| has_one[*node]).collect()
 }
 
 /// The functions of which one of `callers` asks an integer, for a constant one.
