@@ -13,6 +13,7 @@ use std::borrow::Cow;
 /// Hints on calls that a unit does without. The first is a byte offset, which any edit above it
 /// moves. The others name functions, which the unit may not have.
 const DROPPED_HINTS: [&str; 3] = [" !srcloc ", " !callees ", " !inline_history "];
+const ORDERINGS: [&str; 4] = [" acquire", " release", " acq_rel", " seq_cst"];
 
 fn without_tail(line: &[u8]) -> Cow<'_, [u8]> {
     match find_unquoted(line, " tail call ") {
@@ -130,6 +131,10 @@ impl<'a> Parser<'a> {
         function.writes_memory |= is_load_that("atomic")
             || is_load_that("volatile")
             || matches!(opcode, b"store" | b"atomicrmw" | b"cmpxchg" | b"fence" | b"va_arg");
+        let may_order = matches!(opcode, b"atomicrmw" | b"cmpxchg" | b"fence")
+            || modifiers[0] == Some(b"atomic");
+        function.orders_memory |=
+            may_order && ORDERINGS.iter().any(|ordering| instruction.contains_str(ordering));
         if let Some(local) = operation.and_then(|text| text.strip_prefix(b"alloca ")) {
             function.has_frame = true;
             function.local_values = function.local_values.saturating_add(self.values_in(local, 0));

@@ -86,6 +86,8 @@ pub struct Global {
     pub passes_pointers: bool,
     /// Fences count, and so do loads that are atomic or volatile.
     pub writes_memory: bool,
+    /// It has a fence or an atomic access that acquires or releases.
+    pub orders_memory: bool,
     pub is_never_inlined: bool,
     pub is_optimised_for_size: bool,
     /// As is all that was compiled at `-O0`.

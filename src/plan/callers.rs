@@ -5,7 +5,7 @@
 
 use super::facts::Facts;
 use super::graph::{Definition, Graph, Node};
-use super::{risks, stack};
+use super::{aliasing, risks, stack};
 use crate::format::target::Family;
 use crate::ir::{Entry, Global, LARGE_FRAME, Shape, Use};
 use hashbrown::{HashMap, HashSet};
@@ -40,7 +40,8 @@ pub fn find(facts: &Facts, unbounded: &HashSet<Entry>) -> Callers {
     if facts.family == Family::Cpu {
         found.extend(with_large_frames(facts).into_iter().filter(is_shared));
     }
-    found.extend(risks::connected(facts, &at_risk, is_shared));
+    let misjudged = [&at_risk[..], &aliasing::roots_at_risk(facts)].concat();
+    found.extend(risks::connected(facts, &misjudged, is_shared));
     // If only a team's first thread runs it, OpenMP's optimiser gives its locals one place each,
     // which all levels of a recursion then share.
     found.extend(in_recursion.iter().filter(|node| facts.moves_locals_off_the_stack(**node)));

@@ -5,6 +5,7 @@
 //! function pointers, but for the callees that are cut from it. Data units have the variables that
 //! several units use.
 
+mod aliasing;
 mod callers;
 mod checks;
 mod cuts;
