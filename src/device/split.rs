@@ -22,7 +22,7 @@ use crate::sched::work::Task;
 use crate::{kernels, kinds, lock};
 use anyhow::{Result, ensure};
 use bstr::BString;
-use hashbrown::HashSet;
+use hashbrown::{HashMap, HashSet};
 use std::collections::BTreeSet;
 use std::sync::Mutex;
 
@@ -38,7 +38,7 @@ pub struct Split<'a> {
     summaries: Vec<Summary>,
     grain: Grain,
     cutting: Cutting,
-    /// The kernels that a finished image has shown to have no bound on their stacks.
+    /// See [`Program::unbounded`].
     unbounded: HashSet<Entry>,
     pub plan: Plan,
 }
@@ -94,17 +94,24 @@ impl<'a> Split<'a> {
     }
 
     /// Plans again if `image` has a kernel without a bound on its stack, from which this plan may have
-    /// hidden a value. Returns whether that has changed any unit.
+    /// hidden a value, or one with unforeseen work-group memory. Returns whether that has changed any unit.
     pub fn reconsider(&mut self, image: &[u8]) -> Result<Result<bool, Refusal>> {
         if self.link.family == Family::Cpu {
             return Ok(Ok(false));
         }
-        let names = kernels::without_stack_bound(image)?;
+        let kernels = kernels::read(image)?.into_iter();
+        let figures: HashMap<_, _> =
+            kernels.filter_map(|it| Some((BString::from(it.symbol), it.figures?))).collect();
+        let is_unforeseen = |member: &&Member| {
+            let entry = &member.entry();
+            figures.get(&self.symbol(member)).is_some_and(|its| {
+                its.has_dynamic_stack && !self.plan.fragile.contains(entry)
+                    || its.shared_bytes > 0 && self.plan.without_memory.contains(entry)
+            })
+        };
         let members = self.plan.units.iter().flat_map(|unit| &unit.members);
-        let unbounded =
-            members.filter(|member| !names.is_empty() && names.contains(&self.symbol(member)));
-        let unforeseen =
-            unbounded.map(Member::entry).filter(|entry| !self.plan.fragile.contains(entry));
+        let exposed = members.filter(|member| matches!(member.role, Role::Exposed { .. }));
+        let unforeseen = exposed.filter(is_unforeseen).map(Member::entry);
         let known = self.unbounded.len();
         self.unbounded.extend(Vec::from_iter(unforeseen));
         if self.unbounded.len() == known {

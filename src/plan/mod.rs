@@ -48,7 +48,8 @@ pub struct Program<'a> {
     pub overlooks_memory: bool,
     /// Not at `-O0`, where a function's code is the same whatever else its module holds.
     pub is_optimised: bool,
-    /// The kernels that an earlier plan's image has shown to have no bound on their stacks.
+    /// The kernels that an earlier plan's image has shown to have no bound on their stacks, or
+    /// locals in work-group memory. No frame of theirs may grow.
     pub unbounded: &'a HashSet<Entry>,
 }
 
@@ -65,6 +66,8 @@ pub struct Plan {
     pub behind_pointers: HashSet<Entry>,
     /// The definitions from whose units no value is hidden.
     pub fragile: HashSet<Entry>,
+    /// See [`neighbours::expected_to_have_none`].
+    pub without_memory: HashSet<Entry>,
     /// By the names under which units import them.
     on_demand: BTreeMap<BString, OnDemand>,
 }
@@ -106,6 +109,10 @@ pub fn plan(program: &Program, grain: Grain, cutting: &Cutting) -> Result<Plan, 
             .map(|node| graph.nodes[*node].entry())
             .collect(),
         fragile: facts.fragile.nodes.iter().map(|node| graph.nodes[*node].entry()).collect(),
+        without_memory: neighbours::expected_to_have_none(&facts)
+            .into_iter()
+            .map(|node| graph.nodes[node].entry())
+            .collect(),
         on_demand: layout.on_demand(),
     })
 }
