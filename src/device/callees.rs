@@ -162,15 +162,18 @@ impl ImageLink<'_> {
         units: &[Optimised],
         source: impl Fn(&Optimised) -> Source + Sync,
     ) -> Result<Vec<Output>> {
-        let (session, backend) = (self.session, self.backend(step)?);
+        let session = self.session;
+        let backends = self.backends(&CODE, units.iter().map(|it| (step, it.unit.precautions)))?;
         let hashes = in_parallel(session.jobs.limit(), units, |unit| Ok(digest(&source(unit))))?;
-        let settings = backend.add_to_key(CODE.key());
-        let tasks = units.iter().zip(&hashes).map(|(optimised, text)| Task {
-            key: settings.clone().field("unit", text).finish(),
-            cost: optimised.output.bytes.len() as u64,
-            kernels: &optimised.unit.kernels,
-        });
-        self.run(&Vec::from_iter(tasks), |number| Ok(backend.work(source(&units[number]))))
+        let tasks =
+            units.iter().zip(&hashes).zip(&backends).map(|((optimised, text), backend)| Task {
+                key: backend.1.clone().field("unit", text).finish(),
+                cost: optimised.output.bytes.len() as u64,
+                kernels: &optimised.unit.kernels,
+            });
+        self.run(&Vec::from_iter(tasks), |number| {
+            Ok(backends[number].0.work(source(&units[number])))
+        })
     }
 }
 

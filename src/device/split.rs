@@ -22,7 +22,7 @@ use crate::sched::work::Task;
 use crate::{kernels, kinds, lock};
 use anyhow::{Result, ensure};
 use bstr::BString;
-use hashbrown::{HashMap, HashSet};
+use hashbrown::HashSet;
 use std::collections::BTreeSet;
 use std::sync::Mutex;
 
@@ -38,7 +38,7 @@ pub struct Split<'a> {
     summaries: Vec<Summary>,
     grain: Grain,
     cutting: Cutting,
-    /// See [`Program::unbounded`].
+    /// The kernels that a finished image has shown to have no bound on their stacks.
     unbounded: HashSet<Entry>,
     pub plan: Plan,
 }
@@ -94,24 +94,17 @@ impl<'a> Split<'a> {
     }
 
     /// Plans again if `image` has a kernel without a bound on its stack, from which this plan may have
-    /// hidden a value, or one with unforeseen work-group memory. Returns whether that has changed any unit.
+    /// hidden a value. Returns whether that has changed any unit.
     pub fn reconsider(&mut self, image: &[u8]) -> Result<Result<bool, Refusal>> {
         if self.link.family == Family::Cpu {
             return Ok(Ok(false));
         }
-        let kernels = kernels::read(image)?.into_iter();
-        let figures: HashMap<_, _> =
-            kernels.filter_map(|it| Some((BString::from(it.symbol), it.figures?))).collect();
-        let is_unforeseen = |member: &&Member| {
-            let entry = &member.entry();
-            figures.get(&self.symbol(member)).is_some_and(|its| {
-                its.has_dynamic_stack && !self.plan.fragile.contains(entry)
-                    || its.shared_bytes > 0 && self.plan.without_memory.contains(entry)
-            })
-        };
+        let names = kernels::without_stack_bound(image)?;
         let members = self.plan.units.iter().flat_map(|unit| &unit.members);
-        let exposed = members.filter(|member| matches!(member.role, Role::Exposed { .. }));
-        let unforeseen = exposed.filter(is_unforeseen).map(Member::entry);
+        let unbounded =
+            members.filter(|member| !names.is_empty() && names.contains(&self.symbol(member)));
+        let unforeseen =
+            unbounded.map(Member::entry).filter(|entry| !self.plan.fragile.contains(entry));
         let known = self.unbounded.len();
         self.unbounded.extend(Vec::from_iter(unforeseen));
         if self.unbounded.len() == known {
@@ -175,11 +168,10 @@ impl<'a> Split<'a> {
         let span = session.recorder.span("plan", "unit keys");
         let keys = in_parallel(session.jobs.limit(), units, |unit| texts.key(unit))?;
         drop(span);
-        let backends = [link.backend(Step::Both)?, link.backend(Step::Optimise)?];
-        let settings = backends.each_ref().map(|backend| backend.add_to_key(kind.key()));
-        let step = |unit: &Unit| usize::from(unit.part != Part::Alone);
-        let tasks = units.iter().zip(&keys).map(|(unit, key)| Task {
-            key: settings[step(unit)].clone().field("unit", &key.text).finish(),
+        let step = |unit: &Unit| if unit.part == Part::Alone { Step::Both } else { Step::Optimise };
+        let backends = link.backends(kind, units.iter().map(|it| (step(it), it.precautions)))?;
+        let tasks = units.iter().zip(&keys).zip(&backends).map(|((unit, key), backend)| Task {
+            key: backend.1.clone().field("unit", &key.text).finish(),
             cost: unit.cost,
             kernels: &unit.kernels,
         });
@@ -190,11 +182,11 @@ impl<'a> Split<'a> {
             if let (Source::Unit { text, .. }, true) = (&source, session.keeps_files()) {
                 session.scratch.write(link.file(&format!("{name}-{number}.ll")), text)?;
             }
-            Ok(backends[step(&units[number])].work(source))
+            Ok(backends[number].0.work(source))
         })?;
         if *kind == kinds::LTO {
             let missed: Vec<_> = lock(&missed).iter().map(|number| &units[*number]).collect();
-            let settings = settings[0].clone().finish();
+            let settings = link.backend(Step::Both)?.add_to_key(kind.key()).finish();
             super::reasons::record(link, source, summaries, settings, &missed);
         }
         Ok((outputs, keys))

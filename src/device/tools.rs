@@ -3,16 +3,19 @@
 use super::image_link::ImageLink;
 use super::route::Compiler;
 use crate::args::linker::Role;
+use crate::cache::{KeyBuilder, Kind};
 use crate::format::target::Family;
+use crate::ir::Precautions;
 use crate::llvm::{Codegen, Output, Product};
 use crate::sched::backend::Backend;
 use crate::sched::work::{self, Task, Work};
 use crate::toolchain::{Tool, find_cuda_tool};
 use anyhow::Result;
+use hashbrown::hash_map::{Entry, HashMap};
 use std::sync::Arc;
 
 /// How much of the way from IR to code a back end goes.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Step {
     Both,
     Optimise,
@@ -65,8 +68,31 @@ impl ImageLink<'_> {
         )?)
     }
 
+    /// For each unit's step and precautions: its back end, and the start of its key.
+    pub fn backends(
+        &self,
+        kind: &'static Kind,
+        units: impl Iterator<Item = (Step, Precautions)>,
+    ) -> Result<Vec<Arc<(Backend, KeyBuilder)>>> {
+        let (mut known, mut backends) = (HashMap::new(), Vec::new());
+        for choice @ (step, precautions) in units {
+            if let Entry::Vacant(place) = known.entry(choice) {
+                let backend = self.backend_with(step, precautions)?;
+                let key = backend.add_to_key(kind.key());
+                place.insert(Arc::new((backend, key)));
+            }
+            backends.push(known[&choice].clone());
+        }
+        Ok(backends)
+    }
+
     pub fn backend(&self, step: Step) -> Result<Backend> {
+        self.backend_with(step, Precautions::default())
+    }
+
+    fn backend_with(&self, step: Step, precautions: Precautions) -> Result<Backend> {
         let (command, mut lto) = (&self.command, self.command.lto.clone());
+        lto.llvm.extend(precautions.llvm_options());
         match step {
             Step::Generate => lto.pipeline = Some("verify".to_owned()),
             Step::GenerateWithStubs => lto.pipeline = Some("amdgpu-attributor".to_owned()),

@@ -131,10 +131,11 @@ impl<'a> Parser<'a> {
         function.writes_memory |= is_load_that("atomic")
             || is_load_that("volatile")
             || matches!(opcode, b"store" | b"atomicrmw" | b"cmpxchg" | b"fence" | b"va_arg");
-        let may_order = matches!(opcode, b"atomicrmw" | b"cmpxchg" | b"fence")
-            || modifiers[0] == Some(b"atomic");
-        function.orders_memory |=
-            may_order && ORDERINGS.iter().any(|ordering| instruction.contains_str(ordering));
+        let is_atomic = matches!(opcode, b"atomicrmw" | b"cmpxchg")
+            || matches!(modifiers[0], Some(b"atomic" | b"volatile"));
+        function.has_atomics |= is_atomic;
+        function.orders_memory |= (is_atomic || opcode == b"fence")
+            && ORDERINGS.iter().any(|ordering| instruction.contains_str(ordering));
         if let Some(local) = operation.and_then(|text| text.strip_prefix(b"alloca ")) {
             function.has_frame = true;
             function.local_values = function.local_values.saturating_add(self.values_in(local, 0));

@@ -40,4 +40,4 @@ pub use parse::{kernels, parse};
 pub use render::{Rendered, Sources, render};
 pub use stand_ins::{RESERVED_PREFIX, StandIns, plain};
 pub use summary::{CONSTANT_MEMORY, Global, OPENMP_LOCAL, Shape, Summary, Use, WORKGROUP_MEMORY};
-pub use unit::{Entry, Member, Naming, Part, Role, Unit};
+pub use unit::{Entry, Member, Naming, Part, Precautions, Role, Unit};

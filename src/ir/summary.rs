@@ -88,6 +88,8 @@ pub struct Global {
     pub writes_memory: bool,
     /// It has a fence or an atomic access that acquires or releases.
     pub orders_memory: bool,
+    /// Volatile accesses count.
+    pub has_atomics: bool,
     pub is_never_inlined: bool,
     pub is_optimised_for_size: bool,
     /// As is all that was compiled at `-O0`.

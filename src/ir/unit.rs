@@ -21,9 +21,30 @@ pub enum Part {
     Callers,
 }
 
+/// Why a unit is compiled without some parts of LLVM.
+#[derive(Debug, Default, Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Precautions {
+    /// If a variable's address goes nowhere, LLVM takes a function that does not name it to leave it
+    /// alone. That is wrong for one that waits for another thread.
+    pub has_locks: bool,
+    /// AMD's code generator may move locals to work-group memory, which a launch may have reserved.
+    pub keeps_locals_private: bool,
+}
+
+impl Precautions {
+    pub fn llvm_options(self) -> impl Iterator<Item = BString> {
+        let options = [
+            self.has_locks.then_some("-enable-global-analyses=false"),
+            self.keeps_locals_private.then_some("-disable-promote-alloca-to-lds"),
+        ];
+        options.into_iter().flatten().map(BString::from)
+    }
+}
+
 #[derive(Debug, Default, Clone, PartialEq)]
 pub struct Unit {
     pub part: Part,
+    pub precautions: Precautions,
     /// Its roots first, and then what they refer to, in order of first use.
     pub members: Vec<Member>,
     /// For people: its kernels, or else the functions that others call.

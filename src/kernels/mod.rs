@@ -10,7 +10,8 @@ pub use comparison::{Compared, Verdict, compare};
 use crate::format::target::{Family, Target};
 use crate::format::{Elf, symbols};
 use anyhow::Result;
-use hashbrown::HashMap;
+use bstr::BString;
+use hashbrown::{HashMap, HashSet};
 use object::{Object, ObjectSection, ObjectSymbol};
 use serde::Serialize;
 
@@ -109,6 +110,13 @@ pub fn read(image: &[u8]) -> Result<Vec<Kernel>> {
         Kernel { figures: figures.get(&symbol).map(|found| Figures { mode, ..*found }), symbol }
     };
     Ok(symbols::elf_kernels(image)?.iter().map(|symbol| kernel(symbol.to_string())).collect())
+}
+
+/// The symbols of the kernels whose stacks the runtime must guess.
+pub fn without_stack_bound(image: &[u8]) -> Result<HashSet<BString>> {
+    let has_no_bound =
+        |kernel: &Kernel| kernel.figures.is_some_and(|found| found.has_dynamic_stack);
+    Ok(read(image)?.into_iter().filter(has_no_bound).map(|kernel| kernel.symbol.into()).collect())
 }
 
 /// The runtime reads a kernel's mode from a variable that is named after the kernel.

@@ -5,7 +5,7 @@
 
 use super::facts::Facts;
 use super::graph::{Definition, Graph, Node};
-use super::{aliasing, risks, stack};
+use super::{risks, stack};
 use crate::format::target::Family;
 use crate::ir::{Entry, Global, LARGE_FRAME, Shape, Use};
 use hashbrown::{HashMap, HashSet};
@@ -21,6 +21,8 @@ pub struct Callers {
     pub inseparable: HashSet<Node>,
     /// See [`risks::roots_at_risk`].
     pub at_risk: Vec<Node>,
+    /// See [`used_by_several`].
+    pub shared: HashSet<Node>,
 }
 
 /// `unbounded` is as for [`stack::without_bound`].
@@ -40,14 +42,15 @@ pub fn find(facts: &Facts, unbounded: &HashSet<Entry>) -> Callers {
     if facts.family == Family::Cpu {
         found.extend(with_large_frames(facts).into_iter().filter(is_shared));
     }
-    let misjudged = [&at_risk[..], &aliasing::roots_at_risk(facts)].concat();
+    let misjudged = [&at_risk[..], &risks::with_two_names(facts)].concat();
     found.extend(risks::connected(facts, &misjudged, is_shared));
     // If only a team's first thread runs it, OpenMP's optimiser gives its locals one place each,
     // which all levels of a recursion then share.
     found.extend(in_recursion.iter().filter(|node| facts.moves_locals_off_the_stack(**node)));
     // LLVM does nothing to the functions of a debug build, whoever calls them.
     found.retain(|node| !graph.nodes[*node].global.is_never_optimised);
-    Callers { inseparable: found.into_iter().map(|node| graph.original(node)).collect(), at_risk }
+    let inseparable = found.into_iter().map(|node| graph.original(node)).collect();
+    Callers { inseparable, at_risk, shared }
 }
 
 /// What units would copy, and has several users or is exported: work-group memory, and the functions
@@ -114,13 +117,12 @@ fn shaping_a_stack(
     found
 }
 
-/// What leads to a function that may have a huge frame. Once inlined, that keeps its stack while
-/// its caller calls others.
+/// What leads to a function that may have a huge frame. Once it is inlined, or its array's length is
+/// known, that stack stays in use during later calls.
 fn with_large_frames(facts: &Facts) -> Vec<Node> {
     let has_one = facts.leads_to(|node| {
         let global = facts.graph.nodes[node].global;
-        (global.local_values >= LARGE_FRAME || global.has_variable_frame)
-            && !global.is_never_inlined
+        global.local_values >= LARGE_FRAME && !global.is_never_inlined || global.has_variable_frame
     });
     facts.live.iter().copied().filter(|node| has_one[*node]).collect()
 }

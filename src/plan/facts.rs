@@ -47,9 +47,12 @@ pub struct Facts<'a> {
     pub has_no_bound: Vec<bool>,
     /// Whether it leads to work-group memory that gets its size at launch.
     pub has_open_memory: Vec<bool>,
+    /// Whether any root does. Launches may then add that memory to other kernels too.
+    pub is_crowded: bool,
     pub fragile: Fragile,
     /// See [`callers`].
     inseparable: HashSet<Node>,
+    used_by_several: HashSet<Node>,
 }
 
 impl<'a> Facts<'a> {
@@ -75,7 +78,9 @@ impl<'a> Facts<'a> {
             has_no_bound: Vec::new(),
             has_open_memory: Vec::new(),
             fragile: Fragile::default(),
+            is_crowded: false,
             inseparable: HashSet::new(),
+            used_by_several: HashSet::new(),
         };
         let mut is_listed = vec![false; count];
         for (node, definition) in graph.nodes.iter().enumerate() {
@@ -158,10 +163,11 @@ impl<'a> Facts<'a> {
         self.has_open_memory = self.leads_to(|node| {
             graph.declarations_used_by(node).any(|(_, used)| self.is_workgroup_memory(used))
         });
+        self.is_crowded = self.roots.iter().any(|root| self.has_open_memory[*root]);
         if program.is_optimised {
             self.fragile = Fragile::find(self, program.unbounded);
             let callers = callers::find(self, program.unbounded);
-            self.inseparable = callers.inseparable;
+            (self.inseparable, self.used_by_several) = (callers.inseparable, callers.shared);
             self.unused = Unused::find(self, &callers.at_risk);
             self.reductions = reductions::kept_together(self);
             self.inseparable.extend(&self.reductions);
@@ -209,6 +215,11 @@ impl<'a> Facts<'a> {
     /// The runtime calls only what its own kernel handed to it, so its calls do not count.
     pub fn calls_indirectly(&self, node: Node) -> bool {
         self.graph.nodes[node].global.calls_indirectly && !self.graph.is_runtime(node)
+    }
+
+    /// Whether a unit's copy of it may have fewer users than the whole program's.
+    pub fn has_several_users(&self, node: Node) -> bool {
+        self.used_by_several.contains(&self.graph.original(node))
     }
 
     /// Whether all that leads to it must be in one unit.

@@ -5,7 +5,6 @@
 //! function pointers, but for the callees that are cut from it. Data units have the variables that
 //! several units use.
 
-mod aliasing;
 mod callers;
 mod checks;
 mod cuts;
@@ -16,6 +15,7 @@ mod grouping;
 mod layout;
 mod neighbours;
 mod overlooked;
+mod precautions;
 mod reductions;
 mod risks;
 mod sequential;
@@ -48,8 +48,7 @@ pub struct Program<'a> {
     pub overlooks_memory: bool,
     /// Not at `-O0`, where a function's code is the same whatever else its module holds.
     pub is_optimised: bool,
-    /// The kernels that an earlier plan's image has shown to have no bound on their stacks, or
-    /// locals in work-group memory. No frame of theirs may grow.
+    /// The kernels that an earlier plan's image has shown to have no bound on their stacks.
     pub unbounded: &'a HashSet<Entry>,
 }
 
@@ -66,8 +65,6 @@ pub struct Plan {
     pub behind_pointers: HashSet<Entry>,
     /// The definitions from whose units no value is hidden.
     pub fragile: HashSet<Entry>,
-    /// See [`neighbours::expected_to_have_none`].
-    pub without_memory: HashSet<Entry>,
     /// By the names under which units import them.
     on_demand: BTreeMap<BString, OnDemand>,
 }
@@ -109,10 +106,6 @@ pub fn plan(program: &Program, grain: Grain, cutting: &Cutting) -> Result<Plan, 
             .map(|node| graph.nodes[*node].entry())
             .collect(),
         fragile: facts.fragile.nodes.iter().map(|node| graph.nodes[*node].entry()).collect(),
-        without_memory: neighbours::expected_to_have_none(&facts)
-            .into_iter()
-            .map(|node| graph.nodes[node].entry())
-            .collect(),
         on_demand: layout.on_demand(),
     })
 }

@@ -61,18 +61,6 @@ pub fn alike(facts: &Facts, roots: &[Node]) -> Vec<Vec<Node>> {
     groups
 }
 
-/// The AMD kernels that name no work-group memory, if launches may add some to any of them. LLVM
-/// may move their locals there, and more of those where it inlines more.
-pub fn expected_to_have_none(facts: &Facts) -> Vec<Node> {
-    let is_crowded = facts.roots.iter().any(|root| facts.has_open_memory[*root]);
-    if !is_crowded || facts.family != Family::Amdgpu || facts.graph.has_runtime() {
-        return Vec::new();
-    }
-    let has_fixed = facts.leads_to(|node| facts.is_per_launch(node));
-    let has_none = |root: &Node| !has_fixed[*root] && !facts.has_open_memory[*root];
-    facts.roots.iter().copied().filter(|root| is_kernel(facts, *root) && has_none(root)).collect()
-}
-
 /// Refuses where a kernel could lack memory, or one whose launch adds memory could get more of its own
 /// than with stock. For the callees' memory, the optimised units are checked.
 pub fn check(facts: &Facts, shared_unit: &[Node], cuts: &Cuts) -> Result<(), Refusal> {

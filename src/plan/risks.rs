@@ -1,4 +1,4 @@
-//! Where OpenMP's optimiser gets a program wrong, if it knows more than it would in the whole one.
+//! Where the optimiser, mostly OpenMP's, gets a program wrong, if it knows more than it would in the whole one.
 //!
 //! It may learn from any function that such a kernel reaches, through that function's arguments and
 //! variables. So no single case is judged: all code that is connected to the kernel stays together.
@@ -39,8 +39,6 @@ const BETWEEN_WARPS: &str = "__openmp_nvptx_data_transfer_temporary_storage";
 /// - such a local in a helper, if launches add work-group memory. It may move the local there.
 pub fn roots_at_risk(facts: &Facts, has_no_room: impl Fn(Node) -> bool) -> Vec<Node> {
     let is_openmp = facts.graph.has_runtime() || facts.family == Family::Cpu;
-    // One setting adds it to all launches.
-    let is_crowded = facts.roots.iter().any(|root| facts.has_open_memory[*root]);
     // Which threads run a kernel or a parallel region does not depend on callers.
     let is_helper = |node: Node| {
         facts.graph.nodes[node].global.shape != Shape::Kernel
@@ -49,10 +47,24 @@ pub fn roots_at_risk(facts: &Facts, has_no_room: impl Fn(Node) -> bool) -> Vec<N
     let leads_there = facts.leads_to(|node| {
         is_openmp && allocates(facts, node)
             || facts.moves_locals_off_the_stack(node)
-                && (has_no_room(node) || is_crowded && is_helper(node))
+                && (has_no_room(node) || facts.is_crowded && is_helper(node))
     });
     let is_at_risk = |root: &Node| leads_there[*root] || sequential::may_change_mode(facts, *root);
     facts.roots.iter().copied().filter(is_at_risk).collect()
+}
+
+/// The roots that reach work-group memory of an open size under two names. All such arrays begin at
+/// one address, but within a function LLVM takes them to be apart.
+pub fn with_two_names(facts: &Facts) -> Vec<Node> {
+    let names_in = |node: Node| {
+        let declared = facts.graph.declarations_used_by(node).map(|(_, global)| global);
+        declared.filter(|global| facts.is_workgroup_memory(global)).map(|global| &global.name)
+    };
+    let has_two = |root: &Node| {
+        let reached = facts.graph.reach([*root], |node| facts.has_open_memory[node]);
+        HashSet::<_>::from_iter(reached.into_iter().flat_map(names_in)).len() > 1
+    };
+    facts.roots.iter().copied().filter(has_two).collect()
 }
 
 pub fn allocates(facts: &Facts, node: Node) -> bool {

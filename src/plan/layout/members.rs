@@ -6,7 +6,7 @@ use crate::format::target::Family;
 use crate::ir::{self, Entry, Member, Naming, Part, Role, Shape, Unit};
 use crate::plan::facts::SMALL_CONSTANT;
 use crate::plan::graph::Node;
-use crate::plan::{grouping, sequential};
+use crate::plan::{grouping, precautions, sequential};
 use crate::resolve::Fate;
 use hashbrown::HashSet;
 
@@ -74,6 +74,7 @@ impl Layout<'_> {
         Unit {
             part,
             members,
+            precautions: precautions::of_unit(self.facts, roots, has_body),
             cost: grouping::cost(graph, reached.iter().copied().filter(is_own_code)),
             kernels: kernels.map(|kernel| kernel.name.clone()).collect(),
         }
