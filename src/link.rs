@@ -73,7 +73,7 @@ fn run_stages(session: &Session, request: &Request, base: &Key) -> Result<()> {
     let modules = basis.take(extract::extract(session, scanned, None)?);
 
     // One image for each target.
-    let groups = group::group(&modules, request)?;
+    let groups = group::group(&modules, request, session.toolchain.profile)?;
     if request.dry_run {
         return print_commands(session, request, &groups, linker.as_ref(), &inputs);
     }
@@ -85,20 +85,30 @@ fn run_stages(session: &Session, request: &Request, base: &Key) -> Result<()> {
         })?;
         anyhow::Ok(Vec::from_iter(images.into_iter().map(|image| basis.take(image))))
     };
+    let overrides = device::read_overrides(session, request)?;
     let mut images = link_images(&groups, false, &mut basis)?;
-    images.extend(device::read_overrides(session, request)?);
 
-    // Of a model whose code is all in archives, the host linker tells which kernels are needed.
+    // Of the archive members that stock's images would lack, the host linker tells which are needed.
     let (inputs, modules) = (&inputs, &modules);
-    if let Some(linker) = linker.as_ref().filter(|_| !optional.is_empty()) {
-        let images = &[images.clone(), optional.iter().map(Image::absent).collect()].concat();
+    let has_such = groups.iter().flat_map(|it| &it.modules).any(extract::Module::awaits_host);
+    let mut in_program = None;
+    if let Some(linker) = linker.as_ref().filter(|_| has_such || !optional.is_empty()) {
+        let absent = Vec::from_iter(optional.iter().map(Image::absent));
+        let images = &[&images[..], &overrides, &absent].concat();
         let trial = HostLink { session, request, linker, inputs, modules, groups: &groups, images };
         match trial.try_it(base, &mut basis) {
             Trial::Linked => return Ok(()),
-            Trial::Registers(names) => group::keep_complete(&mut optional, &names),
+            Trial::Registers(names) => {
+                group::keep_complete(&mut optional, in_program.insert(names))
+            }
             Trial::Unknown => {}
         }
     }
+    let may_be_in_program = |name: &_| in_program.as_ref().is_none_or(|names| names.contains(name));
+    if group::admit_members(&mut groups, may_be_in_program) {
+        images = link_images(&groups, false, &mut basis)?;
+    }
+    images.extend(overrides);
     images.extend(link_images(&optional, optional.len() > 1, &mut basis)?);
     groups.extend(optional);
     session.workers.release();

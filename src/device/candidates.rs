@@ -95,7 +95,13 @@ pub fn candidates<'a>(
         let need = match (stock_takes_it, is_unwanted) {
             _ if !module.is_lazy() => Need::Always,
             _ if unwanted.twice.contains(&number) => Need::IfReferenced,
-            _ if link.is_beyond_stock(number) && !is_plain => Need::IfStillOfUse,
+            _ if link.is_beyond_stock(number) && !is_plain => {
+                if module.is_admitted {
+                    Need::IfStillOfUse
+                } else {
+                    Need::IfStillReferenced
+                }
+            }
             (true, false) if link.command.allows_duplicates() => Need::Always,
             (true, _) if !module.is_member() && is_overridden(number) => Need::IfStillReferenced,
             (false, _) if is_plain && is_nvidias_bitcode => Need::IfReferencedOrStronger,

@@ -34,6 +34,8 @@ pub struct Module {
     pub taking: Taking,
     /// See [`InputFile::is_missed_by_stock`].
     pub is_missed_by_stock: bool,
+    /// For such a member: whether the host link has taken it, or may do so unseen.
+    pub is_admitted: bool,
     /// The input file that led to it, which differs from `path` for a thin archive.
     pub input: usize,
 }
@@ -57,6 +59,11 @@ impl Module {
         self.taking == Taking::IfNeeded
     }
 
+    /// Whether it is a member that stock's image would lack, and that the host link may register.
+    pub fn awaits_host(&self) -> bool {
+        self.is_member() && self.is_missed_by_stock && self.registered().next().is_some()
+    }
+
     pub fn origin(&self) -> String {
         scan::origin(&self.path, self.object.member.as_ref())
     }
@@ -77,7 +84,7 @@ impl Module {
         (
             self.scanned().hash,
             self.label(),
-            (self.taking, self.is_missed_by_stock),
+            (self.taking, self.is_missed_by_stock, self.is_admitted),
             &self.object.entries,
             self.object.is_merged,
         )
@@ -160,6 +167,7 @@ pub fn extract(
                     index,
                     taking: file.taking,
                     is_missed_by_stock: file.is_missed_by_stock,
+                    is_admitted: false,
                     input: *input,
                 })
             });

@@ -23,7 +23,7 @@ pub struct Group {
 
 /// The result does not depend on the order of the inputs. Later architectures come first, as with
 /// stock, since runtimes take the first image that fits.
-pub fn group(modules: &[Module], request: &Request) -> Result<Vec<Group>> {
+pub fn group(modules: &[Module], request: &Request, profile: Profile) -> Result<Vec<Group>> {
     let wanted = &request.wanted_targets;
     let is_wanted = |target: &Target| {
         wanted.contains(if target.arch.is_empty() { &target.triple } else { &target.arch })
@@ -66,6 +66,11 @@ pub fn group(modules: &[Module], request: &Request) -> Result<Vec<Group>> {
             .ok_or_else(|| ForStock(format!("device target {}", target.machine())))?;
         let is_optional =
             modules.iter().all(Module::is_member) && !request.should_extract.contains(&target.arch);
+        for module in &mut modules {
+            let is_unlike = family == Family::Cpu && module.label().target != *target;
+            module.is_missed_by_stock |= is_unlike && !profile.mixes_cpus;
+            module.is_admitted = is_optional;
+        }
         Ok(Group { target: target.clone(), family, modules, is_optional })
     };
     let mut groups: Vec<_> = targets.iter().rev().map(group).collect::<Result<_>>()?;
@@ -89,6 +94,14 @@ impl Group {
         let modules = self.modules.iter();
         modules.flat_map(|module| module.registered().map(|name| (module.label().kind, name)))
     }
+}
+
+/// Lets in the members that stock would miss, if they register a name that `is_in_program`. Returns
+/// whether there were any.
+pub fn admit_members(groups: &mut [Group], is_in_program: impl Fn(&BString) -> bool) -> bool {
+    let modules = groups.iter_mut().flat_map(|group| &mut group.modules);
+    let taken = modules.filter(|it| it.awaits_host() && it.registered().any(&is_in_program));
+    taken.map(|module| module.is_admitted = true).count() > 0
 }
 
 /// Drops the groups that have none of the names `in_program`, and then those that lack one, unless

@@ -143,7 +143,9 @@ impl<'a> Recorder<'a> {
     }
 
     pub fn image(&self, image: ImageReport) {
-        lock(&self.state).report.images.push(image);
+        let images = &mut lock(&self.state).report.images;
+        images.retain(|earlier| earlier.target != image.target);
+        images.push(image);
     }
 
     pub fn compiled(&self, stage: &str, target: &str, kernels: &[BString]) {

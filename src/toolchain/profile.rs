@@ -11,6 +11,8 @@ pub struct Profile {
     pub usual_entries: Layout,
     /// Whether stock links every archive member, rather than those that define something wanted.
     pub takes_all_members: bool,
+    /// Whether stock mixes CPU code for one `-march` with code for none in particular.
+    pub mixes_cpus: bool,
     /// Whether stock's wrapper runs LTO itself. Later ones leave it to the device linker.
     pub lto_in_wrapper: bool,
     /// LLVM 14: typed pointers and the old OpenMP runtime rule out splitting, and its driver lacks
@@ -32,6 +34,7 @@ impl Profile {
                 _ => Layout::Unified,
             },
             takes_all_members: !matches!(major, 15..=21),
+            mixes_cpus: major >= 21,
             lto_in_wrapper: major <= 19,
             overlooks_memory: major <= 19,
             is_llvm_14: major == 14,

@@ -573,3 +573,31 @@ fn an_archive_that_stock_does_not_open_displaces_no_definition() {
         assert_eq!(["stock", "app"].map(|program| project.output_of(program)), ["42"; 2]);
     }
 }
+
+#[test]
+fn a_member_that_stock_would_miss_has_an_effect_only_if_the_host_takes_it() {
+    let unseen = "-L. -Wl,-Bstatic -lmore -Wl,-Bdynamic";
+    for (config, flags, library) in [
+        ("cpu22-lto", "", unseen),
+        ("cpu19-lto", "", unseen),
+        ("cpu19-lto", "-march=x86-64-v2", "libmore.a"),
+    ] {
+        let project = Project::sample(config);
+        let weak = declared("int added; __attribute__((weak)) int factor() { return 2; }");
+        project.build("part.cpp", &(weak + &PART.replace("*= 2", "= x * factor() + added")));
+        let effects = "extern int added; static struct Up { Up() { added++; } } up;
+            int factor() { return 3; }";
+        project.write("more.cpp", declared(effects) + &PART.replace("part", "spare"));
+        project.compile(&format!("-fPIC {flags} more.cpp"));
+        project.run("ar rcs libmore.a more.o");
+        project.write("libmore.so", "/* Stock looks no further. */");
+        let inputs = format!("main.o part.o {library}");
+        project.stock(&format!("{inputs} -o stock")).passes();
+        assert_eq!(project.output_of("stock"), "42");
+        works(&project, &inputs);
+
+        project.link(&format!("-u _Z5sparei {inputs} -o app")).quietly();
+        assert_eq!(project.output_of("app"), "64", "{config} {flags}");
+        assert_eq!(project.json("explain")["images"].as_array().unwrap().len(), 1);
+    }
+}

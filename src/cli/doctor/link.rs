@@ -106,7 +106,7 @@ fn check_wrapper(
     let linker = Linker::at(session, request.host_linker()?)?;
     let inputs = files::find(&request.host, &linker.builtin_dirs(), session.watch)?;
     let Staged { value: modules, basis } = extract::extract(session, &inputs.files, None)?;
-    let groups = group::group(&modules, &request)?;
+    let groups = group::group(&modules, &request, session.toolchain.profile)?;
     if groups.is_empty() {
         checks.add("images", Err(("note", "no input has device code".into())));
     }
