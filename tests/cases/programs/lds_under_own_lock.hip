@@ -1,6 +1,6 @@
 // Two waves hand `carry` to each other. Only because `second` lets its address escape does LLVM 22
 // load it again after `wait_for`.
-//! only on hip*: NVIDIA's code generator lacks these atomics
+//! not on cuda19*: LLVM 19 cannot generate these atomics for NVIDIA GPUs, so stock's link fails
 //! prints: 295360 2067456
 //! file: library.hip
 __device__ int turns[64];

@@ -1,5 +1,5 @@
 // `hand_over` keeps its barrier only for `second`. Without it, LLVM 22 does not load `carry` again.
-//! only on hip*: NVIDIA's code generator lacks these atomics
+//! not on cuda19*: LLVM 19 cannot generate these atomics for NVIDIA GPUs, so stock's link fails
 //! prints: 105
 //! file: library.hip
 __device__ int turns[64];
